@@ -1,0 +1,5 @@
+"""The one kind of exception that the library raises on purpose."""
+
+
+class Error(Exception):
+    """Something is wrong with a model, an input or the device. The text names the cause."""
