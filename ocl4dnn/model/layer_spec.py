@@ -1,0 +1,128 @@
+"""One layer of a prototxt: what is known of it at once, and its full message on demand."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from ocl4dnn.model import outline, schema, upgrade
+from ocl4dnn.model.outline import Entry
+from ocl4dnn.model.schema import Message
+from ocl4dnn.model.text import LayerBlock
+from ocl4dnn.model.wording import printable, quoted
+
+TRAIN = 0
+TEST = 1
+
+# What a net must know of a layer before it can tell whether the rest matters.
+_HEADER_FIELDS = {"name", "type", "bottom", "top", "phase", "include", "exclude", "layer"}
+
+
+@dataclass(frozen=True)
+class LayerSpec:
+    """A layer in today's form, whatever the generation of its file."""
+
+    name: str
+    type: str
+    bottoms: tuple[str, ...]
+    tops: tuple[str, ...]
+    where: str
+    """The start of a message about the layer, such as `deploy.prototxt:41: layer "pool1" (Pooling)`."""
+    phase: int
+    """The layer's own `phase`, or else the net's."""
+    _parse: Callable[[], Message] = field(repr=False, compare=False)
+
+    def message(self) -> Message:
+        """A new LayerParameter of the schema as it is now. Raises Error for a field or value that it lacks."""
+        return self._parse()
+
+    @classmethod
+    def from_message(cls, layer: Message, place: str = "", phase: int = TEST) -> "LayerSpec":
+        """The spec of a LayerParameter. `place` is its file and line, if it has any."""
+        return cls(
+            layer.name,
+            layer.type,
+            tuple(layer.bottom),
+            tuple(layer.top),
+            f"{place}: {_subject(layer)}" if place else _subject(layer),
+            layer.phase if layer.HasField("phase") else phase,
+            partial(_current_copy, layer),
+        )
+
+
+def read_layer(block: LayerBlock, phase: int) -> tuple[LayerSpec, Message]:
+    """A layer's spec, and a LayerParameter that holds at least its rules."""
+    place = f"{block.file}:{block.line}"
+    layer = _try_layer(block.text, block.legacy)
+    if layer is not None:
+        return LayerSpec.from_message(layer, place, phase), layer
+    header = _read_header(block)
+    return replace(LayerSpec.from_message(header, place, phase), _parse=partial(_parse_again, block, header)), header
+
+
+def v0_part(block: LayerBlock) -> Message | None:
+    """The V0LayerParameter inside a legacy layer, if it has one."""
+    old = _empty(legacy=True)
+    if not outline.try_parse(block.text, old):
+        return None
+    return old.layer if old.HasField("layer") else None
+
+
+def _subject(layer: Message) -> str:
+    return f"layer {quoted(layer.name)} ({printable(layer.type) or 'no type'})"
+
+
+def _current_copy(layer: Message) -> Message:
+    return schema.message_class("LayerParameter").FromString(layer.SerializeToString())
+
+
+def _empty(legacy: bool) -> Message:
+    return schema.message_class("V1LayerParameter" if legacy else "LayerParameter")()
+
+
+def _try_layer(text: str, legacy: bool) -> Message | None:
+    parsed = _empty(legacy)
+    if not outline.try_parse(text, parsed):
+        return None
+    layer = upgrade.from_legacy(parsed) if legacy else parsed
+    upgrade.modernise(layer)
+    return layer
+
+
+def _parse_again(block: LayerBlock, header: Message) -> Message:
+    """A plugin may have added what was missing at first."""
+    layer = _try_layer(block.text, block.legacy)
+    if layer is None:
+        descriptor = _empty(block.legacy).DESCRIPTOR
+        raise outline.explain(block, outline.read_outline(block), descriptor, "a layer", f"{_subject(header)}: ")
+    return layer
+
+
+def _read_header(block: LayerBlock) -> Message:
+    """A LayerParameter with only the header of a layer that does not parse as a whole."""
+    entries = _header_entries(outline.read_outline(block))
+    written_type = next((e for e in entries if e.name == "type" and isinstance(e.value, str)), None)
+    type_name = str(written_type.value) if written_type else ""
+    if written_type and block.legacy and type_name.startswith(("'", '"')):
+        cause = f"type: {printable(type_name)} is a string, so its block must be `layer`, not the legacy `layers`"
+        raise block.error(written_type.offset, cause)
+    foreign_type = block.legacy and type_name.isidentifier()  # Forks add their own values to V1's enum.
+    if foreign_type:
+        entries = [entry for entry in entries if entry is not written_type]
+    header = _try_layer(" ".join(entry.as_text() for entry in entries), block.legacy)
+    if header is None:
+        name = next((entry.value for entry in entries if entry.name == "name" and isinstance(entry.value, str)), "")
+        subject = f"layer {printable(name)}: " if name else ""
+        raise outline.explain(block, entries, _empty(block.legacy).DESCRIPTOR, "a layer", subject)
+    if foreign_type:
+        header.type = upgrade.v1_type(type_name)
+    return header
+
+
+def _header_entries(entries: list[Entry]) -> list[Entry]:
+    return [
+        replace(entry, value=_header_entries(entry.value))
+        if entry.name == "layer" and isinstance(entry.value, list)
+        else entry
+        for entry in entries
+        if entry.name in _HEADER_FIELDS
+    ]
