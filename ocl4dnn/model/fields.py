@@ -21,6 +21,8 @@ def unknown_field(name: str, owner: str, descriptor: Any) -> str:
 
 def wrong_value(field: Field, shown: str) -> str:
     """Says that a value does not fit a field, and what would."""
+    if field.cpp_type == field.CPPTYPE_STRING and shown.startswith(("'", '"')):
+        return f"{field.name} has an invalid escape in {shown}; write a backslash twice"
     hint = suggestion(shown.strip("'\""), field.enum_type.values_by_name) if field.enum_type else ""
     if hint and shown.startswith('"') and shown.strip('"') in field.enum_type.values_by_name:
         hint = "; leave out the quotes"

@@ -100,22 +100,29 @@ def _parse_again(block: LayerBlock, header: Message) -> Message:
 def _read_header(block: LayerBlock) -> Message:
     """A LayerParameter with only the header of a layer that does not parse as a whole."""
     entries = _header_entries(outline.read_outline(block))
-    written_type = next((e for e in entries if e.name == "type" and isinstance(e.value, str)), None)
-    type_name = str(written_type.value) if written_type else ""
-    if written_type and block.legacy and type_name.startswith(("'", '"')):
-        cause = f"type: {printable(type_name)} is a string, so its block must be `layer`, not the legacy `layers`"
-        raise block.error(written_type.offset, cause)
-    foreign_type = block.legacy and type_name.isidentifier()  # Forks add their own values to V1's enum.
-    if foreign_type:
-        entries = [entry for entry in entries if entry is not written_type]
+    scalars = {entry.name: entry.value for entry in entries if isinstance(entry.value, str)}
+    subject = f"layer {printable(scalars['name'])}: " if "name" in scalars else ""
+    written_type = scalars.get("type", "")
+    if advice := _advice_on_type(written_type, block.legacy):
+        raise block.error(next(entry.offset for entry in entries if entry.name == "type"), subject + advice)
+    is_enum = block.legacy and written_type.isidentifier()
+    if is_enum:  # Forks add their own values, which the schema may lack.
+        entries = [entry for entry in entries if entry.name != "type"]
     header = _try_layer(" ".join(entry.as_text() for entry in entries), block.legacy)
     if header is None:
-        name = next((entry.value for entry in entries if entry.name == "name" and isinstance(entry.value, str)), "")
-        subject = f"layer {printable(name)}: " if name else ""
         raise outline.explain(block, entries, _empty(block.legacy).DESCRIPTOR, "a layer", subject)
-    if foreign_type:
-        header.type = upgrade.v1_type(type_name)
+    if is_enum:
+        header.type = upgrade.v1_type(written_type)
     return header
+
+
+def _advice_on_type(written: str, legacy: bool) -> str | None:
+    """What to say if a type is written as the other generation of files would write it."""
+    if legacy and written.startswith(("'", '"')):
+        return f"type: {printable(written)} is a string, so its block must be `layer`, not the legacy `layers`"
+    if not legacy and written.isidentifier() and written.isupper():
+        return f"type must be a string in quotes, such as {quoted(upgrade.v1_type(written))}, not {printable(written)}"
+    return None
 
 
 def _header_entries(entries: list[Entry]) -> list[Entry]:

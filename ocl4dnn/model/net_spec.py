@@ -46,7 +46,7 @@ class _State:
 
 
 def read_net(source: Source, phase: int = TEST, level: int = 0, stages: Iterable[str] = ()) -> NetSpec:
-    """Reads a prototxt. As in Caffe, `stages` add to those of the file's `state`; `phase` and `level` replace its."""
+    """Reads a prototxt. As in Caffe, the file's own `state` adds its stages, and yields in phase and level."""
     if phase not in (TRAIN, TEST):
         raise Error(f"phase must be TRAIN (0) or TEST (1), not {phase!r}")
     with open_source(source, "prototxt") as (file, label):
@@ -61,7 +61,7 @@ def read_net(source: Source, phase: int = TEST, level: int = 0, stages: Iterable
     for block in blocks:
         spec, rules = read_layer(block, phase)
         if state.keeps(spec, rules):
-            kept.append((spec, block))
+            kept.append((_typed(spec), block))
     layers = _input_layers(net, rest, phase) + _fold_v0_padding(kept)
     if not layers:
         raise Error(f"{label}: the rules keep no layer at this phase, level and stage")
@@ -78,7 +78,14 @@ def parse_layer(layer_text: str) -> LayerSpec:
         blocks = [LayerBlock(whole.text, whole.file, whole.line, legacy=False)]
     elif len(outline.read_outline(rest)) != 1:
         raise Error("<text>: must hold one layer and nothing else")
-    return read_layer(blocks[0], TEST)[0]
+    return _typed(read_layer(blocks[0], TEST)[0])
+
+
+def _typed(spec: LayerSpec) -> LayerSpec:
+    if not spec.type:
+        spec.message()  # If `type` is misspelt, this says so.
+        raise Error(f"{spec.where}: the field `type` is missing")
+    return spec
 
 
 def _parse_net_fields(rest: Block) -> Message:

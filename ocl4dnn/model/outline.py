@@ -101,23 +101,24 @@ class _Outliner:
     def _field(self) -> Iterator[Entry]:
         offset = self._offset
         name = self._advance()
-        if not self._accept(":") and self._token not in ("{", "<", "["):
+        colon = self._accept(":")
+        is_list = self._accept("[")
+        if not colon and self._token not in CLOSERS:
             raise self._unexpected(f'a colon ":" or "{{" after {printable(name)}', offset)
-        if not self._accept("["):
-            yield Entry(name, offset, self._value(name))
+        if not is_list:
+            yield Entry(name, offset, self._value(name, offset))
         elif not self._accept("]"):
-            yield Entry(name, self._offset, self._value(name), listed=True)
+            yield Entry(name, self._offset, self._value(name, self._offset), listed=True)
             while not self._accept("]"):
                 if not self._accept(","):
                     raise self._unexpected(f'"," or "]" in the list of {printable(name)}')
-                yield Entry(name, self._offset, self._value(name), listed=True)
+                yield Entry(name, self._offset, self._value(name, self._offset), listed=True)
 
-    def _value(self, name: str) -> str | list[Entry]:
+    def _value(self, name: str, offset: int) -> str | list[Entry]:
         if self._token in CLOSERS:
             return self.entries(CLOSERS[self._advance()])
         if not _VALUE.match(self._token):
-            raise self._unexpected(f"a value for {printable(name)}")
-        offset = self._offset
+            raise self._unexpected(f"a value for {printable(name)}", offset)
         parts = [self._advance()]
         while parts[0].startswith(("'", '"')) and self._token.startswith(("'", '"')):
             parts.append(self._advance())

@@ -1,5 +1,6 @@
 """The message classes of proto/caffe.proto, in a private pool that plugins can add to."""
 
+import importlib
 import io
 import os
 import threading
@@ -8,7 +9,6 @@ from typing import Any, TypeAlias
 
 from google.protobuf import descriptor_pool, message_factory
 
-from ocl4dnn import proto
 from ocl4dnn.model import wire
 
 Message: TypeAlias = Any
@@ -30,7 +30,8 @@ class _Schema:
 
 def _shipped_file() -> bytes:
     """The one file in the descriptor set. Unwrapping it by hand spares the import of descriptor_pb2."""
-    with open(os.path.join(os.path.dirname(proto.__file__), "caffe.desc"), "rb") as file:
+    folder = importlib.import_module("ocl4dnn.proto").__path__[0]
+    with open(os.path.join(folder, "caffe.desc"), "rb") as file:
         reader = wire.Reader(io.BytesIO(file.read()), "caffe.desc")
     [(_, start, end)] = reader.fields(0, reader.size)
     return reader.read(start, end)

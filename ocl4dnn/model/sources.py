@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
 from ocl4dnn.errors import Error
-from ocl4dnn.model.wording import suggestion
+from ocl4dnn.model.wording import escaped, suggestion
 
 Source: TypeAlias = str | os.PathLike[str] | bytes
 """A path, or as bytes the content itself."""
@@ -70,7 +70,7 @@ def _label(source: Source, kind: Kind) -> str:
         raise Error(f"the path of the {kind} is empty")
     if re.search(r"\blayers?\s*\{", path) and not os.path.exists(path):
         raise Error(f"a str is taken as the path of a {kind}; pass the content itself as bytes")
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in path)
+    return escaped(path)
 
 
 def _open(source: Source, label: str) -> io.BufferedIOBase:

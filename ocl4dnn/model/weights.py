@@ -52,17 +52,27 @@ def read_weights(source: Source) -> Weights:
     with open_source(source, "caffemodel") as (file, label):
         reader = wire.Reader(file, label)
         weights = Weights(label)
-        layers = [entry for entry in reader.fields(0, reader.size) if entry[0] in _FORMATS]
-        if not layers:
-            raise Error(f"{label}: holds no layers: it is truncated, or not a caffemodel")
-        if len(layers) > limits.LAYERS:
-            raise Error(f"{label}: has {len(layers):,} layers, more than the limit of {limits.LAYERS:,}")
-        for key, start, end in layers:
-            name, spans = _locate_blobs(reader, start, end, _FORMATS[key])
+        for start, end, keys in _locate_layers(reader, label):
+            name, spans = _locate_blobs(reader, start, end, keys)
             if spans:
                 where = f"{label}: layer {quoted(name)}, blob"
                 weights.add(name, [decode_blob(reader, *span, f"{where} {i}") for i, span in enumerate(spans)])
         return weights
+
+
+def _locate_layers(reader: wire.Reader, label: str) -> list[tuple[int, int, _Format]]:
+    """Walks the whole file first, so that a truncated one is refused before any values are read."""
+    layers = []
+    for key, start, end in reader.fields(0, reader.size):
+        if key == wire.tag(1, wire.VARINT):  # A net has its name there; solver states and ONNX have a number.
+            raise reader.damaged(start - 1)
+        if key in _FORMATS:
+            layers.append((start, end, _FORMATS[key]))
+            if len(layers) > limits.LAYERS:
+                raise Error(f"{label}: has more than the limit of {limits.LAYERS:,} layers")
+    if not layers:
+        raise Error(f"{label}: holds no layers: it is truncated, or not a caffemodel")
+    return layers
 
 
 def _locate_blobs(reader: wire.Reader, start: int, end: int, keys: _Format) -> tuple[str, list[tuple[int, int]]]:

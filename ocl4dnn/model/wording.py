@@ -6,9 +6,12 @@ _LONGEST_SHOWN = 200
 
 
 def printable(text: str) -> str:
-    """The text on one line, cut to a readable length, with nothing that a terminal would act on."""
-    if len(text) > _LONGEST_SHOWN:
-        text = text[:_LONGEST_SHOWN] + "..."
+    """`escaped(text)`, cut to a readable length."""
+    return escaped(text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "...")
+
+
+def escaped(text: str) -> str:
+    """The text with its control characters written as escapes."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -21,6 +24,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     """`; did you mean "x"?` for the choice nearest to `word`, or nothing if none is near."""
     import difflib
 
-    by_lower_case = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(word[:_LONGEST_SHOWN].lower(), by_lower_case, n=1, cutoff=0.7)
-    return f"; did you mean {quoted(by_lower_case[nearest[0]])}?" if nearest else ""
+    # An ending that most choices share would make all of them seem near.
+    ending = "_param" if word.endswith("_param") else ""
+    by_stem = {choice.lower().removesuffix(ending): choice for choice in choices}
+    nearest = difflib.get_close_matches(word[:_LONGEST_SHOWN].lower().removesuffix(ending), by_stem, n=1, cutoff=0.65)
+    return f"; did you mean {quoted(by_stem[nearest[0]])}?" if nearest else ""
