@@ -25,7 +25,7 @@ class StoredBlob:
     """A blob of a caffemodel."""
 
     array: NDArray[np.float32]
-    """The values in their stored shape: contiguous, writable, and sharing memory with nothing."""
+    """The values in their stored shape: contiguous, aligned, writable, and overlapping no other array."""
     legacy: bool
     """Whether the shape was stored as four fixed axes, padded with leading ones."""
 

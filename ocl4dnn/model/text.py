@@ -62,14 +62,14 @@ def split_layers(whole: Block) -> tuple[Block, list[LayerBlock]]:
     layers: list[LayerBlock] = []
     field = ""
     cut, line, previous_end = 0, whole.line, 0
-    for start, end in _outer_brackets(whole):
+    for count, (start, end) in enumerate(_outer_brackets(whole)):
+        if count == limits.LAYERS:
+            raise whole.error(start, f"the net has more than the limit of {limits.LAYERS:,} layers and other blocks")
         # In `layer: [{...}, {...}]` only the first has a name before it.
         field = (re.findall(r"\w+", text[previous_end:start]) or [field])[-1]
         previous_end = end
         if field not in ("layer", "layers"):
             continue
-        if len(layers) == limits.LAYERS:
-            raise whole.error(start, f"the net has more than the limit of {limits.LAYERS:,} layers")
         line += text.count("\n", cut, start)
         layers.append(LayerBlock(text[start:end], whole.file, line, legacy=field == "layers"))
         inner_lines = text.count("\n", start, end)

@@ -15,6 +15,8 @@ from ocl4dnn.model import limits
 
 VARINT, FIXED64, BYTES, FIXED32 = 0, 1, 2, 5
 _FIXED_SIZES = {FIXED64: 8, FIXED32: 4}
+_ALIGNMENT = 64
+_CHUNK_BYTES = 32 << 20
 
 
 def tag(number: int, wire_type: int = BYTES) -> int:
@@ -44,6 +46,7 @@ class Reader:
         self._label = label
         self._file = file
         self._fields_left = limits.BINARY_FIELDS
+        self._spare = np.empty(0, np.uint8)
 
     def fields(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
         """Yields the key of each field between two offsets, and the offsets between which its value lies."""
@@ -75,11 +78,10 @@ class Reader:
         return self._file.read(end - start)
 
     def read_array(self, start: int, end: int, dtype: str) -> NDArray[np.generic]:
-        """The values between two offsets, in an aligned array of their own."""
-        count, remainder = divmod(end - start, np.dtype(dtype).itemsize)
-        if remainder:
+        """The values between two offsets, in an aligned array."""
+        if (end - start) % np.dtype(dtype).itemsize:
             raise self.damaged(start)
-        array = np.empty(count, dtype)
+        array = self._allocate(end - start, self.size - start).view(dtype)
         self._file.seek(start)
         if self._file.readinto(array.data) != array.nbytes:
             raise Error(f"{self._label}: was truncated while it was being read")
@@ -87,6 +89,16 @@ class Reader:
 
     def damaged(self, offset: int) -> Error:
         return Error(f"{self._label}: is damaged, or not a Caffe file: byte {offset:,} starts no valid field")
+
+    def _allocate(self, size: int, bytes_ahead: int) -> NDArray[np.uint8]:
+        """Cuts small arrays from large ones, which get huge pages: faults on small pages cost more than the read."""
+        if size > _CHUNK_BYTES // 8:
+            return np.empty(size, np.uint8)
+        if size > self._spare.size:
+            chunk = np.empty(min(_CHUNK_BYTES, bytes_ahead) + _ALIGNMENT, np.uint8)
+            self._spare = chunk[-chunk.ctypes.data % _ALIGNMENT :]
+        array, self._spare = self._spare[:size], self._spare[size + -size % _ALIGNMENT :]
+        return array
 
     def _truncated(self, needed: int) -> Error:
         return Error(

@@ -50,6 +50,12 @@ def test_legacy_blobs(data):
     assert stored.legacy
 
 
+def test_blobs_do_not_overlap():
+    sizes = [1, 15, 16, 17, 1000, 0, 3]
+    stored = read_weights(layer("fc", *(blob(np.full(size, size)) for size in sizes))).layers["fc"]
+    assert [each.array.tolist() for each in stored] == [[size] * size for size in sizes]
+
+
 def test_only_names_and_blobs_are_read():
     clashes = field(143, b"\x0a\xff") + field(145, 2) + field(146, b"\xff\xff") + field(106, 1)
     data = field(1, "net") + layer("data") + layer("卷积", blob(VALUES), extra=clashes) + field(11, 2) + layer("loss")
