@@ -76,10 +76,7 @@ def explain(block: Block, entries: list[Entry], descriptor: Any, owner: str, sub
     """The error for entries of a block that protobuf has refused. `subject` goes before the cause."""
     fault = find_fault(entries, descriptor, owner)
     if fault is None:
-        return block.error(
-            0,
-            f"{subject}{owner} holds something that does not fit the schema, such as an unknown field with an empty list",
-        )
+        return block.error(0, f"{subject}{owner} does not fit the schema; is an empty list misnamed?")
     return block.error(fault[0].offset, subject + fault[1])
 
 
