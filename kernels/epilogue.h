@@ -1,0 +1,21 @@
+// The elementwise steps that follow a kernel's own work, applied before its result is stored.
+// End the kernel's parameters with EPILOGUE_PARAMS, and call EPILOGUE on each vector of EPILOGUE_WIDTH channels.
+// `pixel` counts through the batch; `channel` is a multiple of the width. ops/steps.py writes generated.h.
+#include "common.h"
+#include "generated.h"
+
+#define PER_CHANNEL 0
+#define PER_PIXEL 1
+
+#define DECLARE_OPERAND(name, type, kind) , TENSOR(const type, name), int name##_pitch
+#define PASS_OPERAND(name, type, kind) , name, name##_offset, name##_pitch
+#define READ_OPERAND(name, type, kind) \
+    , LOAD_ALIGNED(type, EPILOGUE_WIDTH, name + name##_offset + (kind == PER_PIXEL ? pixel * name##_pitch : 0) + channel)
+
+#define EPILOGUE_PARAMS EACH_OPERAND(DECLARE_OPERAND)
+#define EPILOGUE_ARGS EACH_OPERAND(PASS_OPERAND)
+#define EPILOGUE(value, pixel, channel) apply_epilogue(value, pixel, channel EPILOGUE_ARGS)
+
+INLINE VECTOR(EPILOGUE_WIDTH) apply_epilogue(VECTOR(EPILOGUE_WIDTH) x, int pixel, int channel EPILOGUE_PARAMS) {
+    return PASTE(steps, EPILOGUE_WIDTH)(x EACH_OPERAND(READ_OPERAND));
+}

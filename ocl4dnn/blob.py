@@ -1,0 +1,195 @@
+"""The arrays of a net as pycaffe shows them: activations and parameters."""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ocl4dnn.engine.stream import Stream
+from ocl4dnn.errors import Error
+from ocl4dnn.ops.constant import Array, Given
+from ocl4dnn.ops.tensor import MOST_ELEMENTS, Shape, format_shape
+from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.memory import Mirror, format_bytes, upload
+
+MOST_AXES = 32
+
+
+def require_storable(shape: Shape, what: str) -> None:
+    if len(shape) > MOST_AXES:
+        raise Error(f"{what} has {len(shape)} axes, and the limit is {MOST_AXES}")
+    if any(size < 0 for size in shape):
+        raise Error(f"{what} has a negative size: {format_shape(shape)}")
+    count = math.prod(size or 1 for size in shape)
+    if count > MOST_ELEMENTS:
+        raise Error(
+            f"{what} of {format_shape(shape)} needs {format_bytes(4 * count)} of memory, "
+            f"and the limit for one blob is {format_bytes(4 * MOST_ELEMENTS)}"
+        )
+
+
+class _Shaped:
+    _shape: Shape
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    def _legacy_size(self, axis: int) -> int:
+        if len(self.shape) > 4:
+            raise Error(f"a blob of {format_shape(self.shape)} has no num, channels, height and width; use shape")
+        return self.shape[axis] if axis < len(self.shape) else 1
+
+    num = property(lambda self: self._legacy_size(0))
+    channels = property(lambda self: self._legacy_size(1))
+    height = property(lambda self: self._legacy_size(2))
+    width = property(lambda self: self._legacy_size(3))
+
+    @property
+    def diff(self) -> Array:
+        raise Error("blobs have no diff: ocl4dnn is forward only")
+
+
+class Blob(_Shaped):
+    """An activation. `data` is one host array for as long as the blob does not grow, and is filled when it is taken."""
+
+    def __init__(self, shape: Shape = (), name: str = "blob") -> None:
+        self._shape = shape
+        self._name = name
+        self._device: Device | None = None
+        self._mirror: Mirror | None = None
+        self._memory: Array = np.zeros(0, np.uint8)
+        self._fetch: Callable[[Array], None] | None = None
+
+    def __repr__(self) -> str:
+        return f"<Blob {format_shape(self._shape)}>"
+
+    def reshape(self, *shape: Any) -> None:
+        """Takes the sizes one by one, or as one sequence. The values stay while the count does not grow."""
+        try:
+            sizes = tuple(map(operator.index, shape[0] if len(shape) == 1 and np.ndim(shape[0]) else shape))
+        except TypeError:
+            raise Error(f"{self._name} cannot be reshaped to {shape}: sizes are whole numbers") from None
+        if sizes != self._shape:
+            require_storable(sizes, self._name)
+            self._shape, self._fetch = sizes, None
+
+    @property
+    def data(self) -> Array:
+        array = self._host_array()
+        if self._fetch:
+            self._fetch(array)
+            self._fetch = None
+        return array
+
+    def _host_array(self) -> Array:
+        nbytes = 4 * math.prod(self._shape)
+        if nbytes > self._memory.size:
+            if self._device:
+                with self._device.explained():
+                    self._use(Mirror(self._device, nbytes))
+            else:
+                self._memory = np.zeros(nbytes, np.uint8)
+        return self._memory[:nbytes].view(np.float32).reshape(self._shape)
+
+    def _use(self, mirror: Mirror) -> None:
+        mirror.host[self._memory.size :] = 0
+        mirror.host[: self._memory.size] = self._memory
+        self._mirror, self._memory = mirror, mirror.host
+
+    def _mirrored(self, device: Device) -> Mirror:
+        """The blob's memory, made fit for fast transfers."""
+        nbytes = 4 * math.prod(self._shape)
+        if not self._mirror or self._mirror.nbytes < nbytes:
+            self._use(Mirror(device, max(nbytes, self._memory.size)))
+        assert self._mirror
+        return self._mirror
+
+    def _device_array(self, stream: Stream) -> Any:
+        """A pyopencl array over the blob's buffer. Values that are not waiting there are sent first."""
+        import pyopencl.array
+
+        buffer = self._mirrored(stream.device).buffer
+        if getattr(self._fetch, "buffer", None) is not buffer:
+            upload(stream.queue, buffer, self.data)
+        return pyopencl.array.Array(stream.queue, self._shape, np.float32, data=buffer)
+
+    def _expect(self, shape: Shape, fetch: Callable[[Array], None] | None) -> None:
+        """The blob has new values, which `fetch` writes into an array if anyone asks for them."""
+        self._shape, self._fetch = shape, fetch
+
+
+class _Values:
+    """The values of a parameter, which several blobs may share."""
+
+    def __init__(self, make: Callable[[], Array]) -> None:
+        self.make = make
+        self.array: Array | None = None
+        self.constant: Given | None = None
+        self.missing: str | None = None
+
+
+class ParamBlob(_Shaped):
+    """Learned values. Taking `data` tells the net that they may change before its next forward pass."""
+
+    last_edit: ClassVar[int] = 0
+    """Changes whenever any parameter may have, so that a forward pass need not look at each."""
+    _edits: ClassVar["itertools.count[int]"] = itertools.count(1)
+
+    def __init__(self, shape: Shape, make: Callable[[], Array]) -> None:
+        self._shape = shape
+        self._values = _Values(make)
+
+    def __repr__(self) -> str:
+        return f"<ParamBlob {format_shape(self._shape)}>"
+
+    @property
+    def data(self) -> Array:
+        values, array = self._values, self._peek()
+        if values.constant:
+            values.constant.array = values.constant.array.copy()  # blobs of the last pass may still be asked for
+        values.constant = None
+        ParamBlob.last_edit = next(self._edits)
+        return array
+
+    def _peek(self) -> Array:
+        """The values, for reading only."""
+        values = self._values
+        if values.array is None:
+            values.array = values.make()
+        return values.array.reshape(self._shape)
+
+    def _constant(self) -> Given:
+        values = self._values
+        if values.constant is None:
+            if values.missing and np.isnan(self._peek()).any():
+                raise Error(values.missing)
+            values.constant, values.missing = Given(self._peek()), None
+        return values.constant
+
+    def _assign(self, array: Array) -> None:
+        """Take these values, which nobody else will change, in place of the present ones."""
+        values = self._values
+        if values.array is not None:
+            self.data[...] = array.reshape(self._shape)  # the caller may hold the array
+        else:
+            values.array, values.constant = array, None
+            ParamBlob.last_edit = next(self._edits)
+        values.missing = None
+
+    def _withhold(self, complaint: str) -> None:
+        """Have no values until the caller writes them. NaN shows which ones are still unwritten."""
+        shape, values = self._shape, self._values
+        if values.array is None:
+            values.make, values.missing = lambda: np.full(shape, np.nan, np.float32), complaint
+
+    def _share(self, owner: "ParamBlob") -> None:
+        self._values = owner._values
+        ParamBlob.last_edit = next(self._edits)

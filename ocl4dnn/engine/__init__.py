@@ -1,0 +1,1 @@
+"""Turns ops into something runnable: allocates, binds and launches."""

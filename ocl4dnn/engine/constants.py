@@ -1,0 +1,28 @@
+"""Device copies of constants, each made once and kept while any routine holds it."""
+
+import threading
+import weakref
+
+import pyopencl as cl
+
+from ocl4dnn.ops.constant import Constant
+from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.memory import freeze
+
+
+class DeviceConstant:
+    def __init__(self, device: Device, constant: Constant) -> None:
+        array = constant.compute()
+        self.buffer = freeze(device, array, may_keep=constant.is_fresh(array))
+
+
+_held: weakref.WeakValueDictionary[tuple[cl.Context, Constant], DeviceConstant] = weakref.WeakValueDictionary()
+_lock = threading.Lock()
+
+
+def on_device(device: Device, constant: Constant) -> DeviceConstant:
+    with _lock:
+        held = _held.get((device.context, constant))
+        if held is None:
+            held = _held[device.context, constant] = DeviceConstant(device, constant)
+        return held

@@ -1,0 +1,98 @@
+"""An op made ready to launch: its candidate chosen, its programs built and its scalar arguments bound."""
+
+import itertools
+import math
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyopencl as cl
+
+from ocl4dnn.engine.selection import ranked_candidates
+from ocl4dnn.errors import Error
+from ocl4dnn.ops.base import Launch, Op
+from ocl4dnn.ops.tensor import MOST_ELEMENTS, Storage, Tensor, format_shape
+from ocl4dnn.runtime.device import Device
+
+
+@dataclass(frozen=True)
+class BoundKernel:
+    kernel: cl.Kernel
+    grid: tuple[int, ...]
+    group: tuple[int, ...]
+    buffers: list[tuple[int, Storage]]
+    """The arguments that are still to be bound, by position."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    op: Op
+    candidate: str
+    kernels: list[BoundKernel]
+
+
+def located(op: Op, error: Error) -> Error:
+    return Error(f"{op.origins[0].where}: {error}") if op.origins else error
+
+
+def make_stages(ops: Sequence[Op], device: Device, forced: str | None) -> list[Stage]:
+    choices = [_choices(op, device, forced) for op in ops]
+    favourites = [next(choice) for choice in choices]
+    device.programs.prepare(launch.source for _, launches in favourites for launch in launches)
+    stages = []
+    for op, favourite, others in zip(ops, favourites, choices, strict=True):
+        for name, launches in itertools.chain([favourite], others):
+            kernels = [_bind(launch, device) for launch in launches]
+            if all(_fits(kernel, device) for kernel in kernels):
+                stages.append(Stage(op, name, kernels))
+                break
+    return stages
+
+
+def _choices(op: Op, device: Device, forced: str | None) -> Iterator[tuple[str, list[Launch]]]:
+    try:
+        for tensor in (*op.inputs, *op.outputs):
+            _require_indexable(tensor)
+        for candidate in ranked_candidates(op, device, forced):
+            launches = [launch for launch in candidate.launches() if all(launch.grid)]
+            scratch = (item for launch in launches for item in launch.arguments if isinstance(item, Tensor))
+            if all(tensor.storage.size <= MOST_ELEMENTS for tensor in scratch):
+                yield candidate.name, launches
+        raise Error(f"no kernel fits the limits of {device.name}")
+    except Error as error:
+        raise located(op, error) from None
+
+
+def _require_indexable(tensor: Tensor) -> None:
+    if tensor.storage.size > MOST_ELEMENTS:
+        raise Error(
+            f"a blob of {format_shape(tensor.shape)} needs {tensor.storage.size:,} values in memory, "
+            f"and the limit is {MOST_ELEMENTS:,}; try a smaller batch or input"
+        )
+
+
+def _bind(launch: Launch, device: Device) -> BoundKernel:
+    kernel = cl.Kernel(device.programs.get(launch.source), launch.kernel)
+    # set_arg gets to this only after two failed attempts, at ten times the cost.
+    set_bytes = kernel._set_arg_buf  # type: ignore[attr-defined]
+    buffers = []
+    position = 0
+    for argument in launch.arguments:
+        if isinstance(argument, Tensor):
+            buffers.append((position, argument.storage))
+            position += 1
+            argument = argument.offset
+        if isinstance(argument, tuple):
+            set_bytes(position, struct.pack(f"{len(argument)}i", *argument))
+        else:
+            set_bytes(position, struct.pack("f" if isinstance(argument, float) else "i", argument))
+        position += 1
+    return BoundKernel(kernel, launch.grid, launch.group, buffers)
+
+
+def _fits(bound: BoundKernel, device: Device) -> bool:
+    """A kernel that needs many registers has a lower work-group limit than its device."""
+    size = math.prod(bound.group)
+    return size == 1 or size <= bound.kernel.get_work_group_info(
+        cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle
+    )

@@ -1,0 +1,144 @@
+"""A forward pass over a range of layers: feeds the device, runs each segment, and updates the blobs."""
+
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from ocl4dnn.blob import Blob
+from ocl4dnn.engine.routine import Timing
+from ocl4dnn.engine.stream import Options, Stream
+from ocl4dnn.graph.replay import Replay
+from ocl4dnn.graph.segment import Plan, Segment
+from ocl4dnn.graph.wiring import Node, Value
+from ocl4dnn.ops.tensor import Shape
+from ocl4dnn.runtime.memory import Array, Buffer, Growing, download, upload
+
+
+class ForwardPass:
+    def __init__(
+        self, nodes: Sequence[Node], wanted: set[str], blobs: Mapping[str, Blob], stream: Stream, options: Options
+    ) -> None:
+        self._blobs, self._stream, self._options = blobs, stream, options
+        nodes = [node for node in nodes if not node.is_input]
+        self._shown = set({value.name: value for node in nodes for value in node.tops}.values())
+        self._segments = _cut(nodes, {value for value in self._shown if value.name in wanted}, self._shown)
+        self._read = {value for segment in self._segments for value in segment.reads}
+        self.sources = sorted(self._read - {value for node in nodes for value in node.tops})
+        self._memory: defaultdict[Value, Growing] = defaultdict(functools.partial(Growing, stream.device))
+        self._replays = [Replay(segment.replayed, stream) for segment in self._segments]
+        self._lazy = [
+            [(blobs[value.name], value, replay.fetcher(value)) for value in segment.replayed]
+            for segment, replay in zip(self._segments, self._replays, strict=True)
+        ]
+        self.plans: list[Plan] = []
+        """Those of the last run."""
+
+    def run(
+        self, device_inputs: Mapping[str, Any], *, to_host: bool = True, timings: list[Timing] | None = None
+    ) -> None:
+        """Inputs come from their blobs, but for those given as dense float32 device arrays."""
+        arrays = {value: self._blobs[value.name].data for value in self.sources if value.name not in device_inputs}
+        for replay in self._replays:
+            replay.forget()
+        self.plans = []
+        self._transfers: list[cl.Event | None] = []  # dropping one waits for it
+        shapes: dict[Value, Shape] = {}
+        try:
+            for value in self.sources:
+                if value in arrays:
+                    self._feed(value, arrays[value], shapes)
+                else:
+                    self._feed_from_device(value, device_inputs[value.name], shapes)
+            for index in range(len(self._segments)):
+                self._run_segment(index, shapes, to_host, timings)
+        except BaseException:
+            self._stream.queue.finish()
+            self._stream.release()  # so that a smaller batch finds room
+            raise
+        finally:
+            self._transfers = []
+
+    def _buffer(self, value: Value, shape: Shape) -> Buffer:
+        return self._memory[value].reserve(4 * math.prod(shape))
+
+    def _feed(self, value: Value, array: Array, shapes: dict[Value, Shape]) -> None:
+        # A copy even in shared memory: the caller may refill the array while blobs of this pass are still unread.
+        shapes[value] = array.shape
+        self._transfers.append(upload(self._stream.queue, self._buffer(value, array.shape), array))
+
+    def _feed_from_device(self, value: Value, array: Any, shapes: dict[Value, Shape]) -> None:
+        shapes[value] = array.shape
+        buffer = self._buffer(value, array.shape)
+        if array.size:
+            source = {"src_offset": array.offset, "byte_count": array.nbytes, "wait_for": array.events}
+            cl.enqueue_copy(self._stream.queue, buffer, array.base_data, **source)
+        self._blobs[value.name]._expect(array.shape, _Download(self._stream, buffer))
+
+    def _run_segment(self, index: int, shapes: dict[Value, Shape], to_host: bool, timings: list[Timing] | None) -> None:
+        segment, stream = self._segments[index], self._stream
+        plan = segment.plan(shapes, stream.device, self._options)
+        self.plans.append(plan)
+        sources = [self._buffer(value, shapes[value]) for value in segment.reads]
+        shapes.update((value, plan.shapes[value]) for value in segment.carried)
+        carried = [self._buffer(value, shapes[value]) for value in segment.carried]
+        results = [self._result_buffer(value, plan.shapes[value]) for value in segment.stored]
+        if timings is None:
+            plan.routine.launch(stream, sources + carried + results)
+        else:
+            timings += plan.routine.profile(stream, sources + carried + results)
+        for value, buffer in zip(segment.stored, results, strict=True):
+            blob = self._blobs[value.name]
+            if to_host:
+                self._transfers.append(download(stream.queue, blob.data, buffer))
+            else:
+                blob._expect(blob.shape, _Download(stream, buffer))
+        self._replays[index].record(plan, sources)
+        for blob, value, fetch in self._lazy[index]:
+            blob._expect(plan.shapes[value], fetch)
+        if plan.routine.needs_host:
+            for value, array in zip(segment.from_host, plan.routine.finish(stream), strict=False):
+                self._take_from_host(value, np.require(array, np.float32, "C"), shapes)
+
+    def _result_buffer(self, value: Value, shape: Shape) -> Buffer:
+        blob = self._blobs[value.name]
+        blob._expect(shape, None)
+        return blob._mirrored(self._stream.device).buffer
+
+    def _take_from_host(self, value: Value, array: Array, shapes: dict[Value, Shape]) -> None:
+        if value in self._read:
+            self._feed(value, array, shapes)
+        if value in self._shown:
+            blob = self._blobs[value.name]
+            blob._expect(array.shape, None)
+            blob.data[...] = array
+
+
+@dataclass(frozen=True)
+class _Download:
+    """Fetches values that were left on the device."""
+
+    stream: Stream
+    buffer: Buffer
+
+    def __call__(self, array: Array) -> None:
+        with self.stream.lock, self.stream.device.explained():
+            download(self.stream.queue, array, self.buffer)
+
+
+def _cut(nodes: Sequence[Node], wanted: set[Value], shown: set[Value]) -> list[Segment]:
+    """Segments that end after each layer that needs the host."""
+    segments: list[Segment] = []
+    needed_later: set[Value] = set()
+    end = len(nodes)
+    for start in reversed(range(end)):
+        if start == 0 or nodes[start - 1].layer.ends_on_host:
+            segments.append(Segment(nodes[start:end], needed_later, wanted, shown))
+            needed_later.update(segments[-1].reads)
+            end = start
+    return segments[::-1]

@@ -1,0 +1,45 @@
+"""Computes, on demand, the blobs that a fused forward pass never stored."""
+
+import functools
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from ocl4dnn.engine.stream import Stream
+from ocl4dnn.errors import Error
+from ocl4dnn.graph.segment import Plan
+from ocl4dnn.graph.wiring import Value
+from ocl4dnn.model import quoted
+from ocl4dnn.runtime.memory import Array, Buffer, Growing, download
+
+
+class Replay:
+    """What one segment last ran on. No op overwrites the buffers that it read, and its plan keeps its weights."""
+
+    def __init__(self, values: Sequence[Value], stream: Stream) -> None:
+        self._values = values
+        self._stream = stream
+        self._memory: defaultdict[Value, Growing] = defaultdict(functools.partial(Growing, stream.device))
+        self.forget()
+
+    def forget(self) -> None:
+        self.record(None, [])
+
+    def record(self, plan: Plan | None, sources: list[Buffer]) -> None:
+        self._plan, self._sources = plan, sources
+        self._results: dict[Value, Buffer] = {}
+
+    def fetcher(self, value: Value) -> Callable[[Array], None]:
+        return functools.partial(self._fetch, value)
+
+    def _fetch(self, value: Value, array: Array) -> None:
+        stream = self._stream
+        with stream.lock, stream.device.explained():
+            if self._plan is None:
+                raise Error(f"blob {quoted(value.name)} has no values, because the last forward pass failed")
+            if not self._results:
+                routine, shapes = self._plan.replay(), self._plan.shapes
+                results = {item: self._memory[item].reserve(4 * math.prod(shapes[item])) for item in self._values}
+                routine.launch(stream, [*self._sources, *results.values()])
+                self._results = results
+            download(stream.queue, array, self._results[value])

@@ -1,0 +1,95 @@
+"""A run of layers that needs the host only at its end, compiled for each set of input shapes that it meets."""
+
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ocl4dnn.blob import ParamBlob
+from ocl4dnn.engine.routine import Routine
+from ocl4dnn.engine.stream import Options
+from ocl4dnn.graph.wiring import Node, Value
+from ocl4dnn.ops.base import Op, Origin
+from ocl4dnn.ops.host import Check, Host
+from ocl4dnn.ops.pointwise import Pointwise
+from ocl4dnn.ops.tensor import Shape, Tensor
+from ocl4dnn.runtime.device import Device
+
+MOST_PLANS = 32
+"""For one segment: enough for the sizes of an image pyramid."""
+
+
+class Plan:
+    """A segment's ops for one set of shapes and one state of the weights."""
+
+    def __init__(self, segment: "Segment", shapes: Sequence[Shape], device: Device, options: Options) -> None:
+        self._device, self._options = device, options
+        self.shapes = dict(zip(segment.reads, shapes, strict=True))
+        self._tensors = {value: Tensor.new(shape) for value, shape in self.shapes.items()}
+        self._reads = [tensor.storage for tensor in self._tensors.values()]
+        self._ops: list[Op] = []
+        for node in segment.nodes:
+            node.add_shapes(self.shapes)
+            top = [Tensor.new(self.shapes[value]) for value in node.tops]
+            if top:
+                self._ops += node.layer.ops([self._tensors[value] for value in node.bottoms], top, node.position)
+            self._tensors.update(zip(node.tops, top, strict=True))
+        self._wheres = {node.position: node.layer.where for node in segment.nodes}
+        self.routine = self._compile(self._ops, segment.carried + segment.stored, options)
+        self._replayed = segment.replayed
+        self._replay: Routine | None = None
+
+    def _compile(self, ops: list[Op], results: Sequence[Value], options: Options) -> Routine:
+        copies = [
+            Pointwise(self._tensors[value], Tensor.new(self.shapes[value]), origins=self._origin(value))
+            for value in results
+        ]
+        return Routine([*ops, *copies], self._reads + [copy.target.storage for copy in copies], self._device, options)
+
+    def _origin(self, value: Value) -> tuple[Origin, ...]:
+        return (Origin(value.writer, self._wheres[value.writer]),)
+
+    def replay(self) -> Routine:
+        """The same ops, unfused, storing the values that `routine` does not."""
+        if self._replay is None:
+            ops = [op for op in self._ops if not isinstance(op, Check | Host)]
+            self._replay = self._compile(ops, self._replayed, replace(self._options, optimize=False))
+        return self._replay
+
+
+class Segment:
+    def __init__(self, nodes: Sequence[Node], needed_later: set[Value], wanted: set[Value], shown: set[Value]) -> None:
+        self.nodes = nodes
+        written = [value for node in nodes for value in node.tops]
+        self.from_host = list(nodes[-1].tops) if nodes[-1].layer.ends_on_host else []
+        on_device = written[: len(written) - len(self.from_host)]
+        own = set(written)
+        self.reads = list(dict.fromkeys(value for node in nodes for value in node.bottoms if value not in own))
+        self.carried = [value for value in on_device if value in needed_later]
+        """Read by later segments."""
+        self.stored = [value for value in on_device if value in wanted]
+        """Written to their blobs."""
+        self.replayed = [value for value in on_device if value in shown and value not in wanted]
+        """Computed only if someone reads their blobs."""
+        self._plans: OrderedDict[tuple[Shape, ...], Plan] = OrderedDict()
+        self._last_edit = -1
+        self._weights: list[object] = []
+
+    def plan(self, shapes: Mapping[Value, Shape], device: Device, options: Options) -> Plan:
+        key = tuple(shapes[value] for value in self.reads)
+        outdated = self._drop_outdated_plans()  # held, so that the device copies of unchanged weights live on
+        if key not in self._plans:
+            self._plans[key] = Plan(self, key, device, options)
+            if len(self._plans) > MOST_PLANS:
+                self._plans.popitem(last=False)
+        del outdated
+        self._plans.move_to_end(key)
+        return self._plans[key]
+
+    def _drop_outdated_plans(self) -> object:
+        last_edit, plans = ParamBlob.last_edit, self._plans
+        if self._last_edit != last_edit:
+            weights: list[object] = [blob._constant() for node in self.nodes for blob in node.layer.blobs]
+            if weights != self._weights:
+                self._plans = OrderedDict()
+            self._last_edit, self._weights = last_edit, weights
+        return plans

@@ -1,0 +1,7 @@
+"""Caffe's layer types. Importing a family's module registers its types."""
+
+from ocl4dnn.layers import activations, convolution, inputs  # noqa: F401
+from ocl4dnn.layers.base import Layer
+from ocl4dnn.layers.registry import from_prototxt
+
+__all__ = ["Layer", "from_prototxt"]

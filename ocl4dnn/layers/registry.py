@@ -1,0 +1,53 @@
+"""Layer classes by the type names that prototxt files use."""
+
+from collections.abc import Callable, Mapping
+
+from ocl4dnn.errors import Error
+from ocl4dnn.layers.base import AnyLayer, Layer
+from ocl4dnn.model import LayerSpec, parse_layer, quoted, suggestion
+from ocl4dnn.runtime.discovery import DeviceChoice
+
+_classes: dict[str, type[Layer]] = {}
+
+
+def register(name: str, *other_names: str) -> Callable[[type[AnyLayer]], type[AnyLayer]]:
+    """A class decorator. The other names are further spellings of the same type."""
+
+    def add(cls: type[AnyLayer]) -> type[AnyLayer]:
+        cls.type = name
+        _classes.update(dict.fromkeys((name, *other_names), cls))
+        return cls
+
+    return add
+
+
+def registered() -> Mapping[str, type[Layer]]:
+    return _classes
+
+
+def class_for(spec: LayerSpec) -> type[Layer] | None:
+    return _classes.get(spec.type)
+
+
+def require_supported(specs: list[LayerSpec]) -> None:
+    """Name every unsupported type at once, each with its first layer."""
+    firsts = {spec.type: spec for spec in reversed(specs) if class_for(spec) is None}
+    faults = [
+        f"{spec.where}: the type {quoted(spec.type)} is not supported{suggestion(spec.type, _classes)}"
+        for spec in specs
+        if firsts.get(spec.type) is spec
+    ]
+    if faults:
+        raise Error("; ".join(faults))
+
+
+def create(spec: LayerSpec, device: DeviceChoice = None) -> Layer:
+    require_supported([spec])
+    cls = class_for(spec)
+    assert cls
+    return cls.from_spec(spec, device=device)
+
+
+def from_prototxt(text: str, *, device: DeviceChoice = None) -> Layer:
+    """The layer that `layer { ... }` describes. If it names no tops it has the usual one."""
+    return create(parse_layer(text), device)

@@ -1,0 +1,195 @@
+"""Named blobs, and layers that run in sequence."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+import pyopencl as cl
+
+from ocl4dnn.blob import Blob, ParamBlob
+from ocl4dnn.engine.arrays import as_floats, is_device_array
+from ocl4dnn.engine.routine import Timing
+from ocl4dnn.engine.stream import Options, Stream
+from ocl4dnn.errors import Error
+from ocl4dnn.graph.forward import ForwardPass
+from ocl4dnn.graph.parameters import Parameters
+from ocl4dnn.graph.wiring import Graph, Value
+from ocl4dnn.layers.inputs import InputLayer
+from ocl4dnn.model import TEST, Source, quoted, read_net, read_weights, suggestion
+from ocl4dnn.ops.tensor import Shape
+from ocl4dnn.runtime.discovery import DeviceChoice
+from ocl4dnn.runtime.memory import Array
+
+_MOST_PASSES = 8
+
+
+class Net:
+    """A network from a prototxt and, optionally, a caffemodel. Weights and phase may come in either order."""
+
+    def __init__(
+        self,
+        network_file: Source,
+        weights: Source | int | None = None,
+        phase: Source | int | None = TEST,
+        *,
+        level: int = 0,
+        stages: Sequence[str] | None = None,
+        device: DeviceChoice = None,
+        precision: str = "fp32",
+        strict: bool = True,
+        optimize: bool = True,
+    ) -> None:
+        if isinstance(weights, int):
+            weights, phase = phase, weights
+        if not isinstance(phase, int):
+            raise Error(f"the phase must be ocl4dnn.TEST or ocl4dnn.TRAIN, not {phase!r:.80}")
+        self._options = Options(precision, optimize)
+        self._graph = graph = Graph(read_net(network_file, phase, level, stages or ()))
+        self._parameters = Parameters(graph.nodes, strict)
+        self._passes: OrderedDict[tuple[int, int, frozenset[str]], ForwardPass] = OrderedDict()
+        self.layers = [node.layer for node in graph.nodes]
+        self.blobs = OrderedDict((name, Blob((0,), f"blob {quoted(name)}")) for name in graph.final)
+        self.inputs = [value.name for value in graph.declared]
+        self.outputs = list(graph.outputs)
+        self._derive_shapes(graph.declared)
+        if weights is not None and not isinstance(weights, int):
+            self._parameters.load(read_weights(weights))
+        self._stream = Stream(device)
+        self._prepare_inputs()
+
+    @property
+    def params(self) -> "OrderedDict[str, list[ParamBlob]]":
+        return OrderedDict((layer.name, layer.blobs) for layer in self.layers if layer.blobs)
+
+    @property
+    def device(self) -> str:
+        """The name of the device that the net runs on."""
+        return self._stream.device.name
+
+    @property
+    def queue(self) -> cl.CommandQueue:
+        return self._stream.queue
+
+    def reshape(self) -> None:
+        """Derive every blob's shape from the inputs'. `forward` does so by itself."""
+        with self._stream.lock:
+            shapes = {value: self.blobs[value.name].shape for value in self._graph.declared}
+            unknown = {value for value, shape in shapes.items() if shape == (0,) and not self._graph.declared[value]}
+            self._derive_shapes({value: shape for value, shape in shapes.items() if value not in unknown})
+
+    def forward(
+        self,
+        blobs: Iterable[str] | None = None,
+        start: str | int | None = None,
+        end: str | int | None = None,
+        **inputs: Any,
+    ) -> dict[str, Array]:
+        """Run the layers from `start` to `end`. It returns the blobs' own arrays, which the next pass reuses."""
+        with self._stream.lock:
+            return {name: self.blobs[name].data for name in self._run(inputs, blobs, start, end)}
+
+    def forward_on_device(self, blobs: Iterable[str] | None = None, **inputs: Any) -> dict[str, Any]:
+        """Like `forward`, but returns pyopencl arrays on `queue`, and does not wait for them."""
+        with self._stream.lock:
+            names = self._run(inputs, blobs, to_host=False)
+            with self._stream.device.explained():
+                return {name: self.blobs[name]._device_array(self._stream) for name in names}
+
+    def _profile(self, **inputs: Any) -> list[Timing]:
+        timings: list[Timing] = []
+        with self._stream.lock:
+            self._run(inputs, timings=timings)
+        return timings
+
+    def _run(
+        self,
+        inputs: Mapping[str, Any],
+        blobs: Iterable[str] | None = None,
+        start: str | int | None = None,
+        end: str | int | None = None,
+        *,
+        to_host: bool = True,
+        timings: list[Timing] | None = None,
+    ) -> list[str]:
+        first = 0 if start is None else self._position(start)
+        last = len(self.layers) - 1 if end is None else self._position(end)
+        names = self.outputs if end is None else [value.name for value in self._graph.nodes[last].tops]
+        if blobs:
+            names = list(dict.fromkeys([*names, *([blobs] if isinstance(blobs, str) else blobs)]))
+        with self._stream.device.explained():
+            on_device = {name: values for name, values in inputs.items() if self._set_input(name, values)}
+            if not self._parameters.complete:
+                self._require_input_shapes()
+            self._pass(first, last, names).run(on_device, to_host=to_host, timings=timings)
+        return names
+
+    def _pass(self, first: int, last: int, names: list[str]) -> ForwardPass:
+        key = first, last, frozenset(names)
+        if key not in self._passes:
+            for name in names:
+                self._blob(name)
+            # An input that a layer overwrites in place shows that at once, as in Caffe, since callers hold its array.
+            wanted = {*names, *self.inputs}
+            nodes = self._graph.nodes[first : last + 1]
+            self._passes[key] = ForwardPass(nodes, wanted, self.blobs, self._stream, self._options)
+            if len(self._passes) > _MOST_PASSES:
+                self._passes.popitem(last=False)
+        self._passes.move_to_end(key)
+        return self._passes[key]
+
+    def _set_input(self, name: str, values: Any) -> bool:
+        """Fill a blob from the host, or return True for an array that is on the device already."""
+        blob = self._blob(name)
+
+        def fail(cause: str) -> NoReturn:
+            raise Error(f"{self._graph.file}: blob {quoted(name)}: {cause}")
+
+        on_device = is_device_array(values)
+        if not on_device:
+            values = as_floats(values, fail)
+        elif values.context != self.queue.context:
+            fail("the array belongs to another context; make it on net.queue, or the net with device=its queue")
+        elif values.dtype != np.float32 or not values.flags.c_contiguous:
+            fail("a device array must be float32 and C-contiguous")
+        blob.reshape(values.shape)
+        if not on_device:
+            blob._expect(values.shape, None)
+            blob.data[...] = values
+        return on_device
+
+    def _blob(self, name: str) -> Blob:
+        if name not in self.blobs:
+            raise Error(f"{self._graph.file}: there is no blob {quoted(str(name))}{suggestion(str(name), self.blobs)}")
+        return self.blobs[name]
+
+    def _position(self, layer: str | int) -> int:
+        names = [item.name for item in self.layers]
+        if isinstance(layer, int) and 0 <= layer < len(names):
+            return layer
+        if not isinstance(layer, str) or layer not in names:
+            raise Error(f"{self._graph.file}: there is no layer {quoted(str(layer))}{suggestion(str(layer), names)}")
+        return names.index(layer)
+
+    def _derive_shapes(self, inputs: Mapping[Value, Shape | None]) -> None:
+        shapes = self._graph.shapes(inputs)
+        self._parameters.settle(shapes)
+        for name, value in {**self._graph.final, **{value.name: value for value in inputs}}.items():
+            if value in shapes:
+                self.blobs[name].reshape(shapes[value])
+
+    def _require_input_shapes(self) -> None:
+        self.reshape()
+        for value, shape in self._graph.declared.items():
+            if shape is None and self.blobs[value.name].shape == (0,):
+                self.layers[value.writer].fail(f"the prototxt gives no shape for {quoted(value.name)}; feed it first")
+
+    def _prepare_inputs(self) -> None:
+        for node in self._graph.nodes:
+            if isinstance(node.layer, InputLayer):
+                for index, value in enumerate(node.tops):
+                    blob = self.blobs[value.name]
+                    blob._device = self._stream.device
+                    initial = node.layer.initial_values(index, blob.shape)
+                    if initial is not None:
+                        blob.data[...] = initial

@@ -1,0 +1,35 @@
+"""The two ops that run on the host, once the kernels before them have finished."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from ocl4dnn.ops.base import Op
+from ocl4dnn.ops.constant import Array
+from ocl4dnn.ops.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Check(Op):
+    """Refuses values that no kernel can use, such as an index out of range.
+
+    The kernels have run by then, so they must stay within bounds and end whatever the values are.
+    """
+
+    source: Tensor
+    find_fault: Callable[[Array], str | None]
+
+    writes: ClassVar[tuple[str, ...]] = ()
+
+
+@dataclass(frozen=True)
+class Host(Op):
+    """Makes all of a layer's tops, in shapes that may depend on the data.
+
+    It is the last op of a layer that sets `ends_on_host`. The arrays that the function gets are only lent to it.
+    """
+
+    sources: tuple[Tensor, ...]
+    function: Callable[..., Sequence[Array]]
+
+    writes: ClassVar[tuple[str, ...]] = ()

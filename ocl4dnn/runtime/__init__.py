@@ -1,0 +1,1 @@
+"""Devices, buffers and programs. Knows nothing of neural networks."""

@@ -1,0 +1,39 @@
+"""Built programs on disk. Whatever goes wrong with the folder only costs a build."""
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+
+import platformdirs
+
+from ocl4dnn.errors import Error
+from ocl4dnn.files import atomic_write
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("OCL4DNN_CACHE") or platformdirs.user_cache_dir("ocl4dnn"))
+
+
+def _path(key: str) -> Path:
+    return cache_folder() / "programs-1" / hashlib.sha256(key.encode()).hexdigest()
+
+
+def load_binary(key: str) -> bytes | None:
+    try:
+        content = _path(key).read_bytes()
+    except OSError:
+        return None
+    # Drivers crash on a damaged binary, so one is never handed over unchecked.
+    digest, binary = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+    return binary if hashlib.sha256(binary).digest() == digest else None
+
+
+def store_binary(key: str, binary: bytes) -> None:
+    path = _path(key)
+    with contextlib.suppress(OSError, Error):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(path) as file:
+            file.write(hashlib.sha256(binary).digest() + binary)

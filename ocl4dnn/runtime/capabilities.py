@@ -1,0 +1,21 @@
+"""What a device can do, as plain values. Kernel candidates choose by these and never by vendor."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    is_gpu: bool
+    """Whether kernels should be many small work-items, not a few that loop over vectors."""
+    compute_units: int
+    vector_width: int
+    """Floats in one CPU vector register: 4, 8 or 16. Always 4 on a GPU, the widest single load."""
+    vector_registers: int
+    max_group_size: int
+    local_memory: int
+    sub_groups: bool = False
+    """The `sub_group_*` built-ins."""
+    ptx_level: int = 0
+    """The compute capability times ten where inline PTX works, otherwise 0."""
+    exact_division: bool = False
+    """Whether programs are built with correctly rounded division on request."""

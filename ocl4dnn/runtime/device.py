@@ -1,0 +1,95 @@
+"""One OpenCL device in one context, with what is shared by everything that runs on it."""
+
+import contextlib
+import copy
+import dataclasses
+import os
+import platform
+from collections.abc import Iterator
+from typing import Any
+
+import pyopencl as cl
+
+from ocl4dnn.errors import Error
+from ocl4dnn.runtime.capabilities import Capabilities
+from ocl4dnn.runtime.programs import Programs
+
+_first_process: int | None = None
+
+
+def claim_process() -> None:
+    """Note that this process uses OpenCL, and refuse in a forked child of one that did, where a call would hang."""
+    global _first_process
+    if _first_process is None:
+        _first_process = os.getpid()
+    elif _first_process != os.getpid():
+        raise Error(
+            "this process was forked after its parent had used OpenCL, which cannot work; "
+            'start workers with multiprocessing.get_context("spawn")'
+        )
+
+
+class Device:
+    def __init__(self, device: cl.Device, context: cl.Context | None = None) -> None:
+        claim_process()
+        self.handle = device
+        self.context = context or cl.Context([device])
+        self.name = describe(device)
+        self.fingerprint = " | ".join([self.name, device.platform.version, device.driver_version, device.version])
+        self.capabilities = _capabilities(device)
+        self.shares_memory = bool(device.host_unified_memory)
+        self.programs = Programs(self.context, device, self.fingerprint)
+
+    def new_queue(self, *, profiling: bool = False) -> cl.CommandQueue:
+        claim_process()
+        properties: Any = cl.command_queue_properties.PROFILING_ENABLE if profiling else 0
+        return cl.CommandQueue(self.context, self.handle, properties)
+
+    def posing_as(self, **capabilities: Any) -> "Device":
+        """This device with other capabilities, to run kernels meant for other hardware."""
+        other = copy.copy(self)
+        other.capabilities = dataclasses.replace(self.capabilities, **capabilities)
+        return other
+
+    def explain(self, error: cl.Error) -> Error:
+        if isinstance(error, cl.MemoryError):
+            return Error(f"{self.name} is out of memory; try a smaller batch or input ({error})")
+        return Error(f"OpenCL failed on {self.name}: {error}")
+
+    @contextlib.contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turn the driver's exceptions into ours."""
+        claim_process()
+        try:
+            yield
+        except cl.Error as error:
+            raise self.explain(error) from error
+        except MemoryError as error:
+            raise Error(f"the host is out of memory; try a smaller batch or input ({error})") from error
+
+
+def describe(device: cl.Device) -> str:
+    return f"{device.name.strip()} ({device.platform.name.strip()})"
+
+
+def is_gpu(device: cl.Device) -> bool:
+    # A simulator claims every type at once.
+    return bool(device.type & cl.device_type.GPU) and not device.type & cl.device_type.CPU
+
+
+def _capabilities(device: cl.Device) -> Capabilities:
+    extensions = device.extensions.split()
+    gpu = is_gpu(device)
+    width = 4 if gpu else min(max(device.native_vector_width_float, 4), 16)
+    has_ptx = "cl_nv_device_attribute_query" in extensions
+    return Capabilities(
+        is_gpu=gpu,
+        compute_units=device.max_compute_units,
+        vector_width=width,
+        vector_registers=32 if width == 16 or platform.machine().lower() in ("aarch64", "arm64") else 16,
+        max_group_size=min(device.max_work_group_size, device.max_work_item_sizes[0]),
+        local_memory=device.local_mem_size,
+        sub_groups="cl_khr_subgroups" in extensions or "cl_intel_subgroups" in extensions,
+        ptx_level=device.compute_capability_major_nv * 10 + device.compute_capability_minor_nv if has_ptx else 0,
+        exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
+    )

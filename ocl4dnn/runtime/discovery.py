@@ -1,0 +1,121 @@
+"""Lists the machine's devices, best first, and opens the one that was asked for."""
+
+import contextlib
+import functools
+import os
+import re
+import threading
+
+import pyopencl as cl
+
+from ocl4dnn.errors import Error
+from ocl4dnn.runtime.device import Device, claim_process, describe, is_gpu
+from ocl4dnn.runtime.source import Source
+
+DeviceChoice = str | int | cl.Device | cl.CommandQueue | Device | None
+
+_INSTALL_HINT = (
+    "install your GPU's OpenCL driver, or a CPU runtime: ocl4dnn's [cpu] extra "
+    "(pip install intel-opencl-rt intel-cmplr-lib-rt) or PoCL (apt install pocl-opencl-icd)"
+)
+_lock = threading.Lock()
+_default: str | None = None
+
+
+def set_default_device(choice: str | None) -> None:
+    """Choose for later calls that name no device. It goes before `OCL4DNN_DEVICE`."""
+    global _default
+    _default = choice
+
+
+def list_devices() -> list[cl.Device]:
+    claim_process()
+    return list(_ranked_devices())
+
+
+def open_device(choice: DeviceChoice = None) -> Device:
+    """The best working device that matches: an index, `gpu`, `cpu`, `gpu:1` or part of a name."""
+    claim_process()
+    if isinstance(choice, Device):
+        return choice
+    with _lock:
+        if isinstance(choice, cl.CommandQueue):
+            return _adopt(choice.device, choice.context)
+        if isinstance(choice, cl.Device):
+            return _open(choice)
+        if choice is None:
+            choice = _default or os.environ.get("OCL4DNN_DEVICE", "")
+        return _first_working(str(choice).strip().lower())
+
+
+def matching_devices(choice: str) -> list[cl.Device]:
+    devices = list_devices()
+    if choice.isdecimal():
+        return devices[int(choice) :][:1]
+    if kind := re.fullmatch(r"(gpu|cpu)(?::(\d+))?", choice):
+        devices = [device for device in devices if is_gpu(device) == (kind[1] == "gpu")]
+        return devices if kind[2] is None else devices[int(kind[2]) :][:1]
+    return [device for device in devices if choice in f"{describe(device)} {device.platform.version}".lower()]
+
+
+@functools.cache
+def _first_working(choice: str) -> Device:
+    if not list_devices():
+        raise Error(f"no OpenCL device was found; {_INSTALL_HINT}")
+    matches = matching_devices(choice)
+    if not matches:
+        known = "; ".join(f"{index}: {describe(device)}" for index, device in enumerate(list_devices()))
+        raise Error(f"no OpenCL device matches {choice!r}; the choices are {known}")
+    faults = []
+    for device in matches:
+        try:
+            return _open(device)
+        except Error as error:
+            faults.append(str(error))
+    raise Error(f"no OpenCL device works ({'; '.join(faults)}); {_INSTALL_HINT}")
+
+
+_by_context: dict[tuple[cl.Device, cl.Context], Device] = {}
+_MOST_FOREIGN_CONTEXTS = 8
+
+
+@functools.cache
+def _open(handle: cl.Device) -> Device:
+    try:
+        device = Device(handle)
+    except cl.Error as error:
+        raise Error(f"{describe(handle)} cannot be opened: {error}") from error
+    device.programs.get(Source("probe.cl"))  # some runtimes list a device and then build nothing
+    _by_context[handle, device.context] = device
+    return device
+
+
+def _adopt(handle: cl.Device, context: cl.Context) -> Device:
+    return _by_context.get((handle, context)) or _in_foreign_context(handle, context)
+
+
+@functools.lru_cache(_MOST_FOREIGN_CONTEXTS)
+def _in_foreign_context(handle: cl.Device, context: cl.Context) -> Device:
+    return Device(handle, context)
+
+
+@functools.cache
+def _ranked_devices() -> tuple[cl.Device, ...]:
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        return ()
+    devices: list[cl.Device] = []
+    # The loader lists a platform once for each place that names it.
+    for platform in {(platform.name, platform.version): platform for platform in platforms}.values():
+        with contextlib.suppress(cl.Error):
+            devices += platform.get_devices()
+    return tuple(sorted(devices, key=_merit, reverse=True))
+
+
+def _merit(device: cl.Device) -> tuple[bool, bool, bool, int, bool]:
+    """A GPU, a discrete one first; then a real CPU, under the runtime that vectorises across work-items."""
+    gpu = is_gpu(device)
+    real_cpu = bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU
+    discrete = gpu and not device.host_unified_memory
+    return gpu, discrete, real_cpu, device.max_compute_units if gpu else 0, "subgroups" in device.extensions

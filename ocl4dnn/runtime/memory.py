@@ -1,0 +1,141 @@
+"""Device buffers, and the host arrays that mirror them."""
+
+import ctypes
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import DTypeLike, NDArray
+
+from ocl4dnn.errors import Error
+from ocl4dnn.runtime.device import Device
+
+Array = NDArray[Any]
+
+_PAGE = 4096
+_LEAST_BYTES = 64  # OpenCL has no empty buffer
+_FLAGS = cl.mem_flags
+_serials = itertools.count()
+
+
+class Buffer(cl.Buffer):
+    """A buffer with a number that is never reused, so that a kernel can tell whether it is still bound to it."""
+
+    serial: int
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("bytes", "kB", "MB", "GB"):
+        if count < 1000:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:.3g} TB"
+
+
+def _new_buffer(device: Device, flags: int, nbytes: int, host: Any = None) -> Buffer:
+    if nbytes > device.handle.max_mem_alloc_size:
+        raise Error(
+            f"a buffer of {format_bytes(nbytes)} is needed, but the memory of {device.name} allows at most "
+            f"{format_bytes(device.handle.max_mem_alloc_size)} in one; try a smaller batch or input"
+        )
+    buffer = Buffer(device.context, flags, nbytes, host)
+    buffer.serial = next(_serials)
+    return buffer
+
+
+def allocate(device: Device, nbytes: int) -> Buffer:
+    return _new_buffer(device, _FLAGS.READ_WRITE, max(nbytes, _LEAST_BYTES))
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
+    """An array that starts on a page, which a device that shares the host's memory can use as it is."""
+    nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(nbytes + _PAGE, np.uint8)
+    start = -raw.ctypes.data % _PAGE
+    return raw[start : start + nbytes].view(dtype).reshape(shape)
+
+
+def freeze(device: Device, array: Array, *, may_keep: bool = False) -> Buffer:
+    """A read-only buffer of the array's values. With `may_keep`, nobody will change the array."""
+    if not array.size:
+        return allocate(device, 0)
+    array = np.ascontiguousarray(array)
+    in_place = may_keep and device.shares_memory and array.ctypes.data % _PAGE == 0 and array.flags.writeable
+    source = _FLAGS.USE_HOST_PTR if in_place else _FLAGS.COPY_HOST_PTR
+    return _new_buffer(device, _FLAGS.READ_ONLY | source, array.nbytes, array)
+
+
+def borrow(device: Device, array: Array, *, writable: bool) -> tuple[Buffer, int]:
+    """A buffer over a contiguous array's own memory, and the element at which the array starts in it.
+
+    Runtimes copy memory that is not aligned, so the buffer begins at the aligned address just before the array.
+    The caller keeps the array alive.
+    """
+    lead = array.ctypes.data % min(device.handle.mem_base_addr_align // 8, _PAGE)
+    nbytes = lead + array.nbytes
+    region = (ctypes.c_char * nbytes).from_address(array.ctypes.data - lead)
+    access = _FLAGS.READ_WRITE if writable else _FLAGS.READ_ONLY
+    return _new_buffer(device, access | _FLAGS.USE_HOST_PTR, nbytes, region), lead // array.itemsize
+
+
+class Growing:
+    """A device buffer that is replaced, without its content, when more room is needed."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._buffer: Buffer | None = None
+        self.nbytes = 0
+
+    def reserve(self, nbytes: int) -> Buffer:
+        if self._buffer is None or nbytes > self.nbytes:
+            self.release()  # first, so that the old and the new never exist together
+            self._buffer = allocate(self._device, nbytes)
+            self.nbytes = nbytes
+        return self._buffer
+
+    def release(self) -> None:
+        self._buffer, self.nbytes = None, 0
+
+
+class Mirror:
+    """A host array and a device buffer of one size: the same memory where host and device share it.
+
+    Elsewhere the host side is pinned, which makes transfers several times faster. The array keeps its memory alive.
+    """
+
+    def __init__(self, device: Device, nbytes: int) -> None:
+        self.nbytes = max(nbytes, _LEAST_BYTES)
+        self._device = device
+        self._buffer: Buffer | None = None
+        self.host = aligned_empty((self.nbytes,), np.uint8) if device.shares_memory else self._pinned()
+
+    @property
+    def buffer(self) -> Buffer:
+        if self._buffer is None:
+            if self._device.shares_memory:
+                self._buffer = _new_buffer(self._device, _FLAGS.USE_HOST_PTR, self.nbytes, self.host)
+            else:
+                self._buffer = allocate(self._device, self.nbytes)
+        return self._buffer
+
+    def view(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
+        return np.ndarray(shape, dtype, self.host.data)
+
+    def _pinned(self) -> Array:
+        staging = _new_buffer(self._device, _FLAGS.ALLOC_HOST_PTR, self.nbytes)
+        access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+        queue = self._device.new_queue()
+        mapped: Array = cl.enqueue_map_buffer(queue, staging, access, 0, (self.nbytes,), np.dtype(np.uint8))[0]
+        return mapped
+
+
+def upload(queue: cl.CommandQueue, buffer: cl.Buffer, array: Array) -> cl.Event | None:
+    """Start a copy to the device. Dropping the event waits for it."""
+    return cl.enqueue_copy(queue, buffer, array, is_blocking=False) if array.size else None
+
+
+def download(queue: cl.CommandQueue, array: Array, buffer: cl.Buffer, offset: int = 0) -> cl.Event | None:
+    """Start a copy to the host, which costs nothing if the array is the buffer's memory. Dropping the event waits."""
+    return cl.enqueue_copy(queue, array, buffer, src_offset=offset, is_blocking=False) if array.size else None

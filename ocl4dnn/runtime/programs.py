@@ -1,0 +1,88 @@
+"""Builds each program once for a device, and keeps it in memory and on disk."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+import pyopencl as cl
+
+from ocl4dnn.errors import Error
+from ocl4dnn.runtime import cache
+from ocl4dnn.runtime.source import Source
+
+EXACT_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
+FLUSH_DENORMALS = "-cl-denorms-are-zero"
+_MOST_BUILDERS = 8
+
+
+class Programs:
+    def __init__(self, context: cl.Context, device: cl.Device, fingerprint: str) -> None:
+        self._context = context
+        self._device = device
+        self._fingerprint = fingerprint
+        self._loaded: dict[Source, cl.Program] = {}
+        self._lock = threading.Lock()
+        self.built = 0
+        """How many programs were compiled from source, not found in a cache."""
+
+    def __len__(self) -> int:
+        return len(self._loaded)
+
+    def get(self, source: Source) -> cl.Program:
+        if source not in self._loaded:
+            self.prepare([source])
+        return self._loaded[source]
+
+    def prepare(self, sources: Iterable[Source]) -> None:
+        """Load or build all of `sources`, side by side, with progress on a terminal."""
+        with self._lock:
+            missing = [
+                source for source in dict.fromkeys(sources) if source not in self._loaded and not self._load(source)
+            ]
+            if not missing:
+                return
+            builders = ThreadPoolExecutor(min(len(missing), os.cpu_count() or 1, _MOST_BUILDERS))
+            try:
+                for done, program in enumerate(builders.map(self._build, missing)):
+                    self._loaded[missing[done]] = program
+                    self.built += 1
+                    _show_progress(done + 1, len(missing))
+            finally:
+                builders.shutdown(cancel_futures=True)
+
+    def _key(self, source: Source) -> str:
+        return "\n".join([self._fingerprint, *source.options, source.text()])
+
+    def _load(self, source: Source) -> bool:
+        binary = cache.load_binary(self._key(source))
+        if binary is None:
+            return False
+        try:
+            self._loaded[source] = self._compile(cl._cl._Program(self._context, [self._device], [binary]), source)
+        except cl.Error:
+            return False
+        return True
+
+    def _build(self, source: Source) -> cl.Program:
+        bare = cl._cl._Program(self._context, source.text())
+        try:
+            program = self._compile(bare, source)
+        except cl.Error as error:
+            log = str(bare.get_build_info(self._device, cl.program_build_info.LOG)).strip()
+            raise Error(f"{source.file} does not build on {self._device.name.strip()}: {log or error}") from error
+        binaries = dict(zip(program.devices, program.binaries, strict=True))
+        cache.store_binary(self._key(source), bytes(binaries[self._device]))
+        return program
+
+    def _compile(self, bare: "cl._cl._Program", source: Source) -> cl.Program:
+        # Program.build would add a second disk cache, which fails in a read-only folder, and warn of driver remarks.
+        bare._build(options=" ".join(("-w", *source.options)).encode(), devices=[self._device])
+        return cl.Program(bare)
+
+
+def _show_progress(done: int, total: int) -> None:
+    if total > 1 and sys.stderr is not None and sys.stderr.isatty():
+        line = f"ocl4dnn: building kernels, once for this device: {done}/{total}" if done < total else ""
+        print(f"\r\x1b[K{line}", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,61 @@
+"""The text of a program: a file of `kernels/`, its headers and its build-time constants."""
+
+import functools
+import importlib
+import math
+import re
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+KERNEL_FOLDER = Path(importlib.import_module("ocl4dnn.kernels").__path__[0])
+GENERATED_HEADER = "generated.h"
+_INCLUDE = re.compile(r'^#include "([\w.]+)"$', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Source:
+    file: str
+    """A name in `kernels/`, or an absolute path."""
+    defines: tuple[tuple[str, str], ...] = ()
+    generated: str = ""
+    """Stands where the file includes `generated.h`."""
+    options: tuple[str, ...] = ()
+
+    def text(self) -> str:
+        """The whole program. Headers are pasted in, so that a cache key covers them too."""
+        defines = "".join(f"#define {name} {value}\n" for name, value in self.defines)
+        return defines + self._expand(self.file)
+
+    def _expand(self, file: str) -> str:
+        if file == GENERATED_HEADER:
+            return self.generated
+        return _INCLUDE.sub(lambda match: self._expand(match[1]), _read(file))
+
+
+def specialise(
+    file: str, *, generated: str = "", options: tuple[str, ...] = (), **defines: bool | int | float | str
+) -> Source:
+    """The program in `file`, with each keyword as a macro. A string is code, so it must not come from a model."""
+    return Source(file, tuple((name, _spell(value)) for name, value in defines.items()), generated, options)
+
+
+def float_literal(value: float) -> str:
+    """`value`, rounded to float32, in OpenCL C."""
+    if math.isnan(value):
+        return "NAN"
+    if abs(value) >= 2.0**128 - 2.0**103:  # rounds to infinity
+        return "INFINITY" if value > 0 else "(-INFINITY)"
+    (rounded,) = struct.unpack("f", struct.pack("f", value))
+    return f"({rounded!r}f)"
+
+
+def _spell(value: bool | int | float | str) -> str:
+    if isinstance(value, str):
+        return value
+    return float_literal(value) if isinstance(value, float) else str(int(value))
+
+
+@functools.cache
+def _read(file: str) -> str:
+    return (KERNEL_FOLDER / file).read_text(encoding="utf-8")
