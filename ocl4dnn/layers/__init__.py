@@ -2,6 +2,8 @@
 
 from ocl4dnn.layers import activations, convolution, inputs  # noqa: F401
 from ocl4dnn.layers.base import Layer
+from ocl4dnn.layers.pooling import Pool
 from ocl4dnn.layers.registry import from_prototxt
+from ocl4dnn.layers.softmax import Softmax
 
-__all__ = ["Layer", "from_prototxt"]
+__all__ = ["Layer", "Pool", "Softmax", "from_prototxt"]

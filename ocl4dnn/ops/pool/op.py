@@ -1,0 +1,91 @@
+"""The pooling op, and what all of its kernels are told."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+from ocl4dnn.ops.base import Argument, Candidate, Following, Launch, per_element
+from ocl4dnn.ops.tensor import Tensor
+from ocl4dnn.runtime.capabilities import Capabilities
+from ocl4dnn.runtime.source import Source, specialise
+
+Pair = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Pool(Following):
+    """Reduces windows of `source` (N x C x H x W). The shape of `target` says how many there are."""
+
+    method: str
+    """MAX, AVE, STOCHASTIC or L2."""
+    kernel: Pair
+    stride: Pair = (1, 1)
+    pad: Pair = (0, 0)
+    divisor: str = "PADDED"
+    """PADDED, VALID or KERNEL."""
+    window_varies: bool = False
+    """The window follows the size of the blob, as in global and pyramid pooling, so no program is built for it."""
+    mask: Tensor | None = None
+    """Where each maximum was found, in the shape of `target`."""
+    mask_index: str = "PLANE"
+    mask_last: bool = False
+    """The axes of `mask` are N x H x W x C."""
+    images_last: int = 1
+    """How many images are interleaved in the channel axis, as when the batch lies last in memory."""
+
+    writes: ClassVar[tuple[str, ...]] = ("target", "mask")
+
+    @property
+    def flops(self) -> int:
+        return self.target.size * self.kernel[0] * self.kernel[1]
+
+    @property
+    def is_planar(self) -> bool:
+        return self.source.is_dense and self.target.is_dense
+
+    @property
+    def is_global(self) -> bool:
+        return self.kernel == self.source.shape[2:] and self.target.shape[2:] == (1, 1) and not any(self.pad)
+
+    @property
+    def crosses_border(self) -> bool:
+        axes = zip(self.source.shape[2:], self.target.shape[2:], self.kernel, self.stride, strict=True)
+        return any(self.pad) or any((count - 1) * stride + kernel > size for size, count, kernel, stride in axes)
+
+    @property
+    def mask_view(self) -> Tensor | None:
+        """The mask as N x C x H x W."""
+        return self.mask.transpose(0, 3, 1, 2) if self.mask and self.mask_last else self.mask
+
+    def candidates(self, device: Capabilities) -> Iterator[Candidate]:
+        yield Candidate("universal", partial(self._universal, device))
+
+    def program(self, file: str, generated: str = "", **constants: bool | int | str) -> Source:
+        """The program in `file`, with the constants that pool.h expects."""
+        if not self.window_varies:
+            names = ("KERNEL_H", "KERNEL_W", "STRIDE_H", "STRIDE_W", "PAD_H", "PAD_W")
+            constants |= dict(zip(names, (*self.kernel, *self.stride, *self.pad), strict=True))
+        constants.setdefault("CROSSES", self.crosses_border)
+        return specialise(
+            file,
+            generated=generated,
+            options=(),
+            TYPE=self.source.ctype,
+            METHOD=f"POOL_{self.method}",
+            DIVISOR=f"BY_{self.divisor}",
+            MASK=f"IN_{self.mask_index}" if self.mask else "NONE",
+            MASK_TYPE=self.mask.ctype if self.mask else "int",
+            **constants,
+        )
+
+    def arguments(self) -> list[Argument]:
+        """POOL_ARGUMENTS of pool.h."""
+        window = (*self.kernel, *self.stride, *self.pad, 0, 0)
+        shapes = (*self.source.shape, *self.target.shape[2:], self.source.pitch, self.target.pitch)
+        mask = self.mask_view
+        return [self.source, self.target, shapes, window, *([mask, mask.strides, self.images_last] if mask else [])]
+
+    def _universal(self, device: Capabilities) -> list[Launch]:
+        source = self.program("pool.cl", PLANAR=self.is_planar)
+        return [per_element(source, "pool", self.arguments(), self.target.size, device)]
