@@ -1,0 +1,19 @@
+// The entry to a plugin's kernel. It gives that kernel plain pointers, lets the compiler check its arguments, and
+// holds back the work-items that only fill up the last group.
+//
+// One work-item owns whatever the plugin's kernel gives it.
+//
+// generated.h     the plugin's source
+// OCL4DNN_KERNEL  the name of its kernel
+// OCL4DNN_TAKES   this kernel's parameters after the grid, each with a comma before it
+// OCL4DNN_PASSES  the arguments of the plugin's kernel
+// OCL4DNN_PADDED  1 if the launch may be larger than the grid
+#line 1
+#include "generated.h"
+
+kernel void ocl4dnn_entry(int4 ocl4dnn_grid OCL4DNN_TAKES) {
+#if OCL4DNN_PADDED
+    if (get_global_id(0) >= ocl4dnn_grid.x) return;
+#endif
+    OCL4DNN_KERNEL(OCL4DNN_PASSES);
+}

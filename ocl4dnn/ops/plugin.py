@@ -1,0 +1,58 @@
+"""One launch of a kernel that a plugin wrote."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import ClassVar
+
+from ocl4dnn.ops.base import Argument, Candidate, Launch, Op
+from ocl4dnn.ops.tensor import Tensor, round_up
+from ocl4dnn.runtime.capabilities import Capabilities
+from ocl4dnn.runtime.source import specialise
+
+
+@dataclass(frozen=True)
+class PluginKernel(Op):
+    """The kernel takes a pointer for each source, then one for each target, then the scalars."""
+
+    name: str
+    code: str = field(repr=False)
+    sources: tuple[Tensor, ...]
+    targets: tuple[Tensor, ...]
+    scalars: tuple[int | float, ...]
+    constants: tuple[tuple[str, bool | int | float], ...]
+    grid: tuple[int, ...]
+    group: tuple[int, ...] | None
+
+    writes: ClassVar[tuple[str, ...]] = ("targets",)
+
+    def candidates(self, device: Capabilities) -> Iterator[Candidate]:
+        yield Candidate("universal", partial(self._launches, device))
+
+    def _launches(self, device: Capabilities) -> list[Launch]:
+        takes, passes = self._signature()
+        source = specialise(
+            "plugin.cl",
+            generated=self.code,
+            options=(),
+            OCL4DNN_KERNEL=self.name,
+            OCL4DNN_TAKES="".join(f", {parameter}" for parameter in takes),
+            OCL4DNN_PASSES=", ".join(passes),
+            OCL4DNN_PADDED=self.group is None,
+            **dict(self.constants),
+        )
+        group = self.group or (min(64, device.max_group_size), 1, 1)[: len(self.grid)]
+        arguments: list[Argument] = [(*self.grid, 1, 1, 1)[:4], *self.sources, *self.targets, *self.scalars]
+        return [Launch(source, "ocl4dnn_entry", arguments, tuple(map(round_up, self.grid, group)), group)]
+
+    def _signature(self) -> tuple[list[str], list[str]]:
+        """The parameters of the entry, and what it passes on."""
+        takes, passes = [], []
+        for index, tensor in enumerate((*self.sources, *self.targets)):
+            const = "const " if index < len(self.sources) else ""
+            takes.append(f"{const}global {tensor.ctype} *ocl4dnn_blob{index}, int ocl4dnn_offset{index}")
+            passes.append(f"ocl4dnn_blob{index} + ocl4dnn_offset{index}")
+        for index, scalar in enumerate(self.scalars):
+            takes.append(f"{type(scalar).__name__} ocl4dnn_scalar{index}")
+            passes.append(f"ocl4dnn_scalar{index}")
+        return takes, passes
