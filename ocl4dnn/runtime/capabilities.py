@@ -15,6 +15,8 @@ class Capabilities:
     local_memory: int
     sub_groups: bool = False
     """The `sub_group_*` built-ins."""
+    prefetch: bool = False
+    """Whether `__builtin_prefetch` reaches a real processor."""
     ptx_level: int = 0
     """The compute capability times ten where inline PTX works, otherwise 0."""
     exact_division: bool = False

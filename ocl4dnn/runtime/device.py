@@ -14,6 +14,7 @@ from ocl4dnn.errors import Error
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.programs import Programs
 
+_CLANG_RUNTIMES = ("Intel(R) OpenCL", "Portable Computing Language")
 _first_process: int | None = None
 
 
@@ -90,6 +91,8 @@ def _capabilities(device: cl.Device) -> Capabilities:
         max_group_size=min(device.max_work_group_size, device.max_work_item_sizes[0]),
         local_memory=device.local_mem_size,
         sub_groups="cl_khr_subgroups" in extensions or "cl_intel_subgroups" in extensions,
+        prefetch=device.type & ~cl.device_type.DEFAULT == cl.device_type.CPU
+        and device.platform.name in _CLANG_RUNTIMES,
         ptx_level=device.compute_capability_major_nv * 10 + device.compute_capability_minor_nv if has_ptx else 0,
         exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
     )

@@ -1,14 +1,49 @@
 """Chooses among the convolution kernels for a CPU."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from ocl4dnn.ops.base import Candidate
+from ocl4dnn.ops.base import Candidate, Launch
+from ocl4dnn.ops.convolution import cpu_depthwise, cpu_direct, cpu_winograd
+from ocl4dnn.ops.convolution.cpu_tiles import tiles_for
+from ocl4dnn.ops.pointwise import Pointwise
+from ocl4dnn.ops.tensor import Tensor
 from ocl4dnn.runtime.capabilities import Capabilities
 
 if TYPE_CHECKING:
     from ocl4dnn.ops.convolution.op import Convolution
 
+Builder = Callable[["Convolution", Capabilities], Launch]
+
 
 def candidates(op: "Convolution", device: Capabilities) -> Iterator[Candidate]:
-    yield from ()
+    for name, builder in _builders(op, device):
+        yield Candidate(name, partial(_launches, op, device, builder))
+
+
+def _builders(op: "Convolution", device: Capabilities) -> Iterator[tuple[str, Builder]]:
+    if cpu_depthwise.fits(op):
+        yield "cpu_depthwise", cpu_depthwise.launch
+    tiles = tiles_for(op, device)[:2]
+    direct: list[tuple[str, Builder]] = [(f"cpu_{tile}", partial(cpu_direct.launch, tile=tile)) for tile in tiles]
+    winograd = [
+        (cpu_winograd.relative_cost(op, size, device), f"cpu_winograd{size}", size)
+        for size in (cpu_winograd.TILE_SIZES if cpu_winograd.fits(op) else ())
+    ]
+    for cost, name, size in sorted(winograd):
+        if cost >= 1:
+            yield from direct
+            direct = []
+        yield name, partial(cpu_winograd.launch, size=size, tile=tiles[0])
+    yield from direct
+
+
+def _launches(op: "Convolution", device: Capabilities, builder: Builder) -> list[Launch]:
+    if op.source.dtype == "float32":
+        return [builder(op, device)]
+    # These kernels read each input many times, so halves are widened once.
+    wide = Tensor.new_channels_last(op.source.shape, device.vector_width)
+    widen = next(Pointwise(op.source, wide).candidates(device))
+    return [*widen.launches(), builder(replace(op, source=wide), device)]

@@ -1,0 +1,71 @@
+"""Register tiles for the CPU kernels, and the split of their work among cores."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ocl4dnn.ops.base import Argument
+from ocl4dnn.ops.constant import zero_padded
+from ocl4dnn.ops.steps import CHANNEL_PADDING, epilogue
+from ocl4dnn.ops.tensor import Tensor, ceil_div
+from ocl4dnn.runtime.capabilities import Capabilities
+from ocl4dnn.runtime.programs import FLUSH_DENORMALS
+from ocl4dnn.runtime.source import Source, specialise
+
+if TYPE_CHECKING:
+    from ocl4dnn.ops.convolution.op import Convolution
+
+# By the number of vector registers: pixels, vectors, and the time of a multiply-add relative to the best tile's.
+_TILES = {
+    32: [(6, 4, 1.0), (8, 3, 1.03), (10, 2, 1.08), (10, 1, 1.4)],
+    16: [(6, 2, 1.0), (4, 3, 1.03), (8, 1, 1.4)],
+}
+
+
+class Tile(NamedTuple):
+    pixels: int
+    vectors: int
+    width: int
+
+    @property
+    def block(self) -> int:
+        """Output channels."""
+        return self.vectors * self.width
+
+    def __str__(self) -> str:
+        return f"{self.pixels}x{self.block}"
+
+    def defines(self, device: Capabilities) -> dict[str, Any]:
+        return {"PIXELS": self.pixels, "VECTORS": self.vectors, "PREFETCH": device.prefetch}
+
+
+def block_depth(op: "Convolution", block: int) -> int:
+    """The input channels that a block of outputs reads: those of every group that it touches."""
+    outputs, depth = op.weights.shape[:2]
+    if op.groups == 1:
+        return depth
+    size = outputs // op.groups
+    return depth * max(
+        (min(first + block, outputs) - 1) // size - first // size + 1 for first in range(0, outputs, block)
+    )
+
+
+def tiles_for(op: "Convolution", device: Capabilities) -> list[Tile]:
+    """Best first, by the work that each does for this many outputs."""
+    costs = {}
+    for pixels, vectors, slowness in _TILES[device.vector_registers]:
+        tile = Tile(pixels, vectors, device.vector_width)
+        costs[tile] = ceil_div(op.target.shape[1], tile.block) * tile.block * block_depth(op, tile.block) * slowness
+    return sorted(costs, key=costs.__getitem__)
+
+
+def program(file: str, op: "Convolution", device: Capabilities, **defines: Any) -> tuple[Source, list[Argument]]:
+    """A kernel file with what all the CPU convolutions are specialised on, and the arguments of its epilogue."""
+    generated, operands = epilogue(op.steps, device.vector_width)
+    for name, (y, x) in {"WINDOW": op.window, "STRIDE": op.stride, "DILATION": op.dilation}.items():
+        defines |= {f"{name}_Y": y, f"{name}_X": x}
+    defines |= {"WIDTH": device.vector_width, "TARGET_TYPE": op.target.ctype}
+    # Dead channels of real models decay to denormals, on which some processors are a hundred times slower.
+    return specialise(file, generated=generated, options=(FLUSH_DENORMALS,), **defines), operands
+
+
+def padded_bias(op: "Convolution") -> Tensor:
+    return Tensor.of(zero_padded(op.bias, 3 * CHANNEL_PADDING))

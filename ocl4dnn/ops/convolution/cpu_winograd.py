@@ -1,0 +1,94 @@
+"""Winograd's 3x3 convolution on a CPU, and when it beats the direct one."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ocl4dnn.ops.base import Argument, Launch
+from ocl4dnn.ops.constant import Array, Derived
+from ocl4dnn.ops.convolution.cpu_tiles import Tile, padded_bias, program
+from ocl4dnn.ops.tensor import Tensor, ceil_div, round_up
+from ocl4dnn.runtime.capabilities import Capabilities
+from ocl4dnn.runtime.memory import aligned_empty
+
+if TYPE_CHECKING:
+    from ocl4dnn.ops.convolution.op import Convolution
+
+TILE_SIZES = (4, 2)
+_NEAR, _FAR = 0.625, 1.5
+"""Interpolation points that round several times better than the usual 1 and 2."""
+_POINTS = {2: (0.0, 1.0, -1.0), 4: (0.0, _NEAR, -_NEAR, _FAR, -_FAR)}
+_SCRATCH_FLOATS = 120_000
+"""About half of a typical L2 cache."""
+
+# Costs in vector multiply-adds.
+_TRANSFORM_COST = 12
+"""Of one point of one vector of channels."""
+_FETCH_COST = 11
+"""Of one vector of weights from main memory, which arithmetic can hide."""
+
+
+def fits(op: "Convolution") -> bool:
+    plain = op.groups == 1 and not op.transposed and not op.reads_any_strides
+    return plain and op.window == (3, 3) and op.stride == (1, 1)
+
+
+def _grid(op: "Convolution", size: int) -> tuple[int, int]:
+    """Tiles along x and y."""
+    rows, columns = (ceil_div(n, size * step) * step for n, step in zip(op.target.shape[2:], op.dilation, strict=True))
+    return columns, rows
+
+
+def relative_cost(op: "Convolution", size: int, device: Capabilities) -> float:
+    """The expected time, over the direct kernel's."""
+    batch, outputs, height, width = op.target.shape
+    depth, vectors = op.source.shape[1], ceil_div(outputs, device.vector_width)
+    tiles, points = batch * math.prod(_grid(op, size)), (size + 2) ** 2
+    products = points * depth * vectors * (max(tiles, _FETCH_COST) + _FETCH_COST / 4)
+    transforms = points * tiles * (ceil_div(depth, device.vector_width) + vectors) * _TRANSFORM_COST
+    return (products + transforms) / (9 * depth * vectors * max(batch * height * width, _FETCH_COST))
+
+
+def launch(op: "Convolution", device: Capabilities, size: int, tile: Tile) -> Launch:
+    outputs, depth = op.weights.shape[:2]
+    grid, points = _grid(op, size), (size + 2) ** 2
+    tiles, blocks = op.target.shape[0] * math.prod(grid), ceil_div(outputs, tile.block)
+    pitch = round_up(depth, tile.width)
+    # A chunk is long enough to pay for streaming all the weights, even if it then outgrows the cache.
+    longest = max(_SCRATCH_FLOATS // (points * (pitch + tile.block)) // tile.pixels, 2 + depth // 128) * tile.pixels
+    share = _share(tiles, blocks, longest, tile, device.compute_units)
+    chunk = min(share[0], round_up(ceil_div(share[0], ceil_div(share[0], longest)), tile.pixels))
+    items = ceil_div(blocks, share[1]), ceil_div(tiles, share[0])
+    scratch_size = points * (chunk * pitch + tile.width) + (points + 1) * chunk * tile.block
+    source, operands = program(
+        "convolution_cpu_winograd.cl", op, device, **tile.defines(device), TILE=size, NEAR=_NEAR, FAR=_FAR
+    )
+    packed = Derived((blocks, points, depth, tile.block), _transform_weights, (op.weights, size, tile.block))
+    arguments: list[Argument] = [op.source, op.source.shape, op.source.pitch, op.target, op.target.shape]
+    arguments += [op.target.pitch, Tensor.of(packed), padded_bias(op), Tensor.new((*items, scratch_size))]
+    arguments += [scratch_size, pitch, op.pad, grid, chunk, share, *operands]
+    return Launch(source, "winograd", arguments, items, (1, 1))
+
+
+def _share(tiles: int, blocks: int, chunk: int, tile: Tile, cores: int) -> tuple[int, int]:
+    """The tiles and blocks of one work-item. Cores that split the blocks each transform the same inputs."""
+    parts = math.gcd(blocks, cores) if tiles <= chunk * cores * 0.6 else 1
+    runs = cores // parts
+    return ceil_div(tiles, runs), blocks // parts
+
+
+def _transform_weights(weights: Array, size: int, block: int) -> Array:
+    points = _POINTS[size]
+    rows = [np.power(p, range(3)) / math.prod(p - other for other in points if other != p) for p in points]
+    line = np.array([*rows, (0, 0, 1)])
+    matrix = np.kron(line, line).astype(np.float32)
+    outputs, depth = weights.shape[:2]
+    packed = aligned_empty((ceil_div(outputs, block), len(matrix), depth * block))
+    taps = np.empty((9, depth, block), np.float32)
+    for target, first in zip(packed, range(0, outputs, block), strict=True):
+        part = weights[first : first + block].reshape(-1, depth, 9)
+        taps[:, :, : len(part)] = part.T
+        taps[:, :, len(part) :] = 0
+        np.matmul(matrix, taps.reshape(9, -1), out=target)
+    return packed
