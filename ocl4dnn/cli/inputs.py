@@ -1,0 +1,144 @@
+"""A value for each input of a net: from the files that --input names, or seeded."""
+
+import argparse
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ocl4dnn.archives import Array, read_array, read_arrays
+from ocl4dnn.blob import require_storable
+from ocl4dnn.cli.options import numbers
+from ocl4dnn.cli.seeding import complete_shapes, seeded_values
+from ocl4dnn.errors import Error
+from ocl4dnn.graph.wiring import Graph
+from ocl4dnn.model import quoted, suggestion
+from ocl4dnn.ops.tensor import Shape, format_shape
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from ocl4dnn.pictures import Preprocessing
+
+Shapes = dict[str, Shape | None]
+
+
+@dataclass(frozen=True)
+class Input:
+    values: Array
+    origin: str
+    """Where the values came from, in words."""
+    file: str | None = None
+    picture: "Image | None" = None
+    """As decoded, before any resizing."""
+
+
+def gather_inputs(graph: Graph, args: argparse.Namespace) -> dict[str, Input]:
+    shapes = input_shapes(graph, args.shape)
+    given = _read_files(graph, shapes, args)
+    for flag in ("mean", "scale", "channel_order"):
+        if getattr(args, flag) is not None and not any(item.picture for item in given.values()):
+            raise Error(f"--{flag.replace('_', '-')} applies to pictures, and --input names none")
+    shapes = complete_shapes(graph, {**shapes, **{name: item.values.shape for name, item in given.items()}})
+    for value in graph.declared:
+        if shapes[value.name] is None:
+            graph.nodes[value.writer].layer.fail(
+                f"the prototxt gives no shape for {quoted(value.name)}; give it a file with --input, or a --shape"
+            )
+    seeded = seeded_values(graph, shapes, [name for name in shapes if name not in given], args.seed)
+    given.update((name, Input(values, f"no file given, so {words}")) for name, (values, words) in seeded.items())
+    return {name: given[name] for name in shapes}
+
+
+def input_shapes(graph: Graph, chosen: list[tuple[str, Shape]]) -> Shapes:
+    """The declared shapes, with those of --shape in their place."""
+    shapes = {value.name: shape for value, shape in graph.declared.items()}
+    for name, shape in chosen:
+        name = _require_input(graph, name or next(iter(shapes), ""), shapes, "--shape")
+        require_storable(shape, f"--shape: the input {quoted(name)}")
+        shapes[name] = shape
+    return shapes
+
+
+def preprocessing(args: argparse.Namespace) -> "Preprocessing":
+    from ocl4dnn.pictures import Preprocessing, read_mean
+
+    mean = numbers(args.mean or "0")
+    scale = np.ones(1, np.float32) if args.scale is None else args.scale
+    return Preprocessing(args.channel_order or "BGR", read_mean(args.mean) if mean is None else mean, scale)
+
+
+def picture_input(graph: Graph, shapes: Shapes, file: str) -> str:
+    """The first of these inputs that a picture can fill."""
+    from ocl4dnn.pictures import MODES
+
+    for name, shape in shapes.items():
+        if shape is None or (len(shape) == 4 and shape[1] in MODES and all(shape)):
+            return name
+    found = ", ".join(f"{quoted(name)} is {format_shape(shape or ())}" for name, shape in shapes.items())
+    raise Error(f"{file}: a picture needs an input of N x C x H x W with 1, 3 or 4 channels; in {graph.file} {found}")
+
+
+def _read_files(graph: Graph, shapes: Shapes, args: argparse.Namespace) -> dict[str, Input]:
+    given: dict[str, Input] = {}
+    files = [_split(graph, argument, shapes) for argument in args.input]
+    for name, file in sorted(files, key=lambda pair: pair[0] is None):
+        free = {key: shape for key, shape in shapes.items() if key not in given and name in (None, key)}
+        if not free:
+            cause = f"{quoted(name)} has a file already" if name else f"no input of {graph.file} is left for it"
+            raise Error(f"{file}: {cause}")
+        if file.lower().endswith((".npy", ".npz")):
+            given.update(_read_numpy(graph, file, free, named=name is not None))
+        else:
+            name = picture_input(graph, free, file)
+            given[name] = _read_picture(file, shapes[name], args)
+    return given
+
+
+def _split(graph: Graph, argument: str, shapes: Shapes) -> tuple[str | None, str]:
+    name, equals, file = argument.partition("=")
+    if not equals or os.path.exists(argument):
+        return None, argument
+    return _require_input(graph, name, shapes, "--input"), os.path.expanduser(file)
+
+
+def _require_input(graph: Graph, name: str, shapes: Shapes, where: str) -> str:
+    if name not in shapes:
+        hint = suggestion(name, shapes) or f"; it takes {', '.join(map(quoted, shapes)) or 'none'}"
+        raise Error(f"{where}: {graph.file} has no input {quoted(name)}{hint}")
+    return name
+
+
+def _read_numpy(graph: Graph, file: str, free: Shapes, *, named: bool) -> dict[str, Input]:
+    first = next(iter(free))
+    arrays = {first: read_array(file)} if file.lower().endswith(".npy") else read_arrays(file)
+    if len(arrays) == 1 and not arrays.keys() & free.keys() and (named or len(free) == 1):
+        arrays = {first: arrays.popitem()[1]}
+    if not arrays or (named and first not in arrays):
+        raise Error(f"{file}: holds no array {quoted(first)}")
+    inputs = {}
+    for name in [first] if named else arrays:
+        declared, array = free[_require_input(graph, name, free, file)], arrays[name]
+        if declared and array.shape == declared[1:]:
+            array = array[None]
+        inputs[name] = Input(array, f"{file}, {format_shape(array.shape)}", file)
+    return inputs
+
+
+def _read_picture(file: str, shape: Shape | None, args: argparse.Namespace) -> Input:
+    from ocl4dnn.pictures import open_picture, to_pixels
+
+    image = open_picture(file, shape[1] if shape else 3)
+    size = None if args.keep_size or shape is None else (shape[2], shape[3])
+    steps = preprocessing(args)
+    values = steps.apply(to_pixels(image, size))
+    channels, height, width = values.shape
+    words = [file, f"{image.width}x{image.height}", "grey" if channels == 1 else steps.order]
+    if image.size != (width, height):
+        words[1] += f" resized to {width}x{height}"
+    words += [f"minus {args.mean}"] if args.mean else []
+    words += ["times " + ",".join(f"{factor:g}" for factor in steps.scale)] if args.scale is not None else []
+    # A declared batch is only a default. One that the caller chose is filled with copies.
+    copies = shape[0] if shape and any(chosen == shape for _, chosen in args.shape) else 1
+    return Input(np.repeat(values[None], copies, axis=0), ", ".join(words), file, image)

@@ -1,0 +1,72 @@
+"""From the shared options to a net with its inputs."""
+
+import argparse
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from ocl4dnn.cli.inputs import Input, gather_inputs
+from ocl4dnn.cli.printing import counted
+from ocl4dnn.net import Net
+
+
+@dataclass(frozen=True)
+class Loaded:
+    net: Net
+    path: str
+    weights: str | None
+    precision: str
+    inputs: dict[str, Input]
+
+    def feed(self) -> None:
+        """Fill the input blobs. Call it before every pass, since a first layer may work in place."""
+        for name, item in self.inputs.items():
+            self.net._set_input(name, item.values)
+
+    def facts(self) -> list[tuple[str, str]]:
+        """What runs, on what and where, for people."""
+        facts = [("Net", f"{self.path}, {counted(len(self.net.layers), 'layer')}")]
+        if self.weights or self.net.params:
+            facts.append(("Weights", self.weights or "none found, so the fillers' values; give --weights"))
+        facts += [("Input", f"{name}: {item.origin}") for name, item in self.inputs.items()]
+        return [*facts, ("Device", f"{self.net.device}, {self.precision}")]
+
+    def as_json(self) -> dict[str, Any]:
+        inputs = {name: {"shape": item.values.shape, "file": item.file} for name, item in self.inputs.items()}
+        return {
+            "net": self.path,
+            "weights": self.weights,
+            "inputs": inputs,
+            "device": self.net.device,
+            "precision": self.precision,
+        }
+
+
+def load(args: argparse.Namespace) -> Loaded:
+    """The net that `options.add_run_options` describes, with its inputs filled."""
+    net, weights = open_net(args)
+    loaded = Loaded(net, args.net, weights, args.precision, gather_inputs(net._graph, args))
+    loaded.feed()
+    return loaded
+
+
+def open_net(args: argparse.Namespace) -> tuple[Net, str | None]:
+    """The net, and the weights file that it was given."""
+    load_plugins(args)
+    weights = args.weights if args.weights is not None else beside(args.net, ".caffemodel")
+    extra: dict[str, Any] = {"python_layers": True} if args.python_layers else {}
+    state = {"level": args.level, "stages": args.stage}
+    return Net(args.net, weights, args.phase, **state, device=args.device, precision=args.precision, **extra), weights
+
+
+def load_plugins(args: argparse.Namespace) -> None:
+    for plugin in args.plugin:
+        from ocl4dnn import plugins
+
+        plugins.load(plugin)
+
+
+def beside(path: str, extension: str) -> str | None:
+    """The file of the same stem, if there is one."""
+    other = os.path.splitext(path)[0] + extension
+    return other if other != path and os.path.isfile(other) else None

@@ -1,0 +1,111 @@
+"""Tables, facts and JSON on standard output. Text from a model is never read as markup or as control codes."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from ocl4dnn.model.wording import escaped
+
+JSON_VERSION = 1
+_UNLIMITED_WIDTH = 100_000
+
+
+class Styled(NamedTuple):
+    text: str
+    style: str
+
+
+Cell = str | Styled
+
+
+def is_terminal() -> bool:
+    return sys.stdout.isatty()
+
+
+def line(*parts: Cell) -> None:
+    _console().print(Text.assemble(*map(_text, parts)), soft_wrap=True)
+
+
+def facts(pairs: Iterable[tuple[str, str]]) -> None:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for name, value in pairs:
+        grid.add_row(_text(name), _text(value))
+    _show(grid)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, indent: int = 0) -> None:
+    """A heading that starts with ">" marks a column of figures: right-aligned, and never folded to fit."""
+    grid = Table(box=None, pad_edge=False, collapse_padding=False, show_header=any(h.strip(">") for h in headings))
+    for heading in headings:
+        figures = heading.startswith(">")
+        grid.add_column(heading.lstrip(">"), justify="right" if figures else "left", no_wrap=figures, overflow="fold")
+    for row in rows:
+        grid.add_row(*map(_text, row))
+    _show(Padding(grid, (0, 0, 0, indent), expand=False))
+
+
+def bar(share: float, width: int) -> Styled:
+    """A bar on a terminal that can show one, otherwise nothing."""
+    if not is_terminal() or "utf" not in sys.stdout.encoding.lower() or not math.isfinite(share):
+        return Styled("", "")
+    whole, eighths = divmod(round(min(max(share, 0), 1) * width * 8), 8)
+    return Styled("█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip(), "cyan")
+
+
+def dim(text: str) -> Styled:
+    return Styled(text, "dim")
+
+
+def bold(text: str) -> Styled:
+    return Styled(text, "bold")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1e3:,.3f}"
+
+
+def print_json(content: dict[str, Any]) -> None:
+    """Strict JSON, in which NaN and infinities are the strings "nan", "inf" and "-inf"."""
+    print(json.dumps({"version": JSON_VERSION, **_strict(content)}, allow_nan=False))
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _text(cell: Cell) -> Text:
+    return Text(escaped(cell)) if isinstance(cell, str) else Text(escaped(cell.text), cell.style)
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with 1, which here means that a check failed
+
+
+def _console() -> Console:
+    return _Console(highlight=False, force_terminal=is_terminal(), width=None if is_terminal() else _UNLIMITED_WIDTH)
+
+
+def _show(content: RenderableType) -> None:
+    console = _console()
+    for segments in console.render_lines(content, pad=False):
+        text = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        text.rstrip()
+        console.print(text, soft_wrap=True)
