@@ -1,9 +1,10 @@
 """Caffe's layer types. Importing a family's module registers its types."""
 
-from ocl4dnn.layers import activations, convolution, inputs  # noqa: F401
+from ocl4dnn.layers import activations, convolution, forks, inputs  # noqa: F401
 from ocl4dnn.layers.base import Layer
 from ocl4dnn.layers.pooling import Pool
 from ocl4dnn.layers.registry import from_prototxt
+from ocl4dnn.layers.roi import ROIAlign, ROIPool
 from ocl4dnn.layers.softmax import Softmax
 
-__all__ = ["Layer", "Pool", "Softmax", "from_prototxt"]
+__all__ = ["Layer", "Pool", "ROIAlign", "ROIPool", "Softmax", "from_prototxt"]

@@ -8,6 +8,7 @@ from ocl4dnn.model import LayerSpec, parse_layer, quoted, suggestion
 from ocl4dnn.runtime.discovery import DeviceChoice
 
 _classes: dict[str, type[Layer]] = {}
+_stand_ins: dict[tuple[str, str], type[Layer]] = {}
 
 
 def register(name: str, *other_names: str) -> Callable[[type[AnyLayer]], type[AnyLayer]]:
@@ -21,11 +22,29 @@ def register(name: str, *other_names: str) -> Callable[[type[AnyLayer]], type[An
     return add
 
 
+def stands_in_for(module: str, layer: str) -> Callable[[type[AnyLayer]], type[AnyLayer]]:
+    """A class decorator. The class computes the `Python` layers that name this module, which is never imported."""
+
+    def add(cls: type[AnyLayer]) -> type[AnyLayer]:
+        _stand_ins[module, layer] = cls
+        return cls
+
+    return add
+
+
+def stand_ins() -> Mapping[tuple[str, str], type[Layer]]:
+    return _stand_ins
+
+
 def registered() -> Mapping[str, type[Layer]]:
     return _classes
 
 
 def class_for(spec: LayerSpec) -> type[Layer] | None:
+    if spec.type == "Python":
+        param = spec.message().python_param
+        if (param.module, param.layer) in _stand_ins:
+            return _stand_ins[param.module, param.layer]
     return _classes.get(spec.type)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence, Set
 
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.tensor import Storage
+from ocl4dnn.plan.constants import fold_constant_copies
 from ocl4dnn.plan.fusion import fuse
 from ocl4dnn.plan.layout import Memory, lay_out
 from ocl4dnn.plan.views import copies_to_views, without_dead_ops
@@ -13,5 +14,5 @@ def plan(ops: Sequence[Op], external: Set[Storage], memory: Memory, *, optimize:
     """Ops that kernels can run, with the same effect on the external storages, whose layout is left alone."""
     ops = without_dead_ops(ops, external)
     if optimize:
-        ops = fuse(copies_to_views(ops, external), external)
+        ops = fuse(fold_constant_copies(copies_to_views(ops, external), external), external)
     return lay_out(ops, external, memory, nest_all=optimize)

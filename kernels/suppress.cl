@@ -1,0 +1,202 @@
+// Non-maximum suppression. For each image and class: of the `most_ranked` best scores above `least_score`, best first
+// and the lower index first among equals, keeps each box that no kept one overlaps by more than the threshold.
+// Writes `most_kept` rows of score, x1, y1, x2, y2; those left over are NaN.
+//
+// A work-group owns one image and class. It never sorts the whole list: it takes the best BATCH candidates that are
+// left, ranks and thins them out, and stops when it has enough. Each of its GROUP items takes WIDTH at a time.
+// Constants: GROUP, WIDTH, BATCH, and PIXEL, which is 1 if both corners count as inside a box and otherwise 0.
+#include "common.h"
+
+#if WIDTH == 1
+typedef ulong Keys;
+typedef long Counts;
+#else
+typedef PASTE(ulong, WIDTH) Keys;
+typedef PASTE(long, WIDTH) Counts;
+#endif
+typedef VECTOR(WIDTH) Floats;
+
+#if GROUP == 1
+#define SHARED private
+#define SYNC()
+#define CLAIM(counter) ((*(counter))++)
+#else
+#define SHARED local
+#define SYNC() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define CLAIM(counter) atomic_inc(counter)
+#endif
+
+#define ITEM ((int)get_local_id(0))
+#define FOR_EACH(i, first, end) for (int i = (first) + ITEM; i < (end); i += GROUP)
+#define FOR_VECTORS(v, first, end) FOR_EACH(v, (first) / WIDTH, CEIL_DIV(end, WIDTH))
+#define ROW 5
+
+// Candidates in order of rank.
+typedef struct {
+    Keys unranked[BATCH / WIDTH];
+    Floats score[BATCH / WIDTH], x1[BATCH / WIDTH], y1[BATCH / WIDTH], x2[BATCH / WIDTH], y2[BATCH / WIDTH];
+    Floats overlap[BATCH / WIDTH];  // the largest with any kept box
+    int counter;
+} Batch;
+#define AT(vectors, i) ((SHARED float *)(vectors))[i]
+
+// Keys differ from each other, are never 0, and are larger for better candidates.
+INLINE ulong key_of(float score, int index) {
+    const int bits = as_int(score + 0.0f);
+    return upsample(as_uint(bits ^ ((bits >> 31) | INT_MIN)), ~(uint)index);
+}
+
+INLINE int lane_sum(Counts counts) {
+    const union { Counts all; long lane[WIDTH]; } lanes = {counts};
+    long sum = 0;
+    UNROLL for (int i = 0; i < WIDTH; ++i) sum += lanes.lane[i];
+    return sum;
+}
+
+INLINE Counts one_if_at_least(Keys keys, ulong bound) { return keys >= bound ? (Counts)1 : (Counts)0; }
+
+// The counter's value once every item has added to it. It is 0 again afterwards.
+INLINE int take_count(SHARED int *counter) {
+    SYNC();
+    const int count = *counter;
+    SYNC();
+    if (ITEM == 0) *counter = 0;
+    SYNC();
+    return count;
+}
+
+INLINE int list_candidates(const global float *scores, int step, int count, float least_score, global ulong *keys,
+                           SHARED int *counter) {
+#if GROUP == 1
+    int listed = 0;
+    for (int i = 0; i < count; ++i) {  // without a branch, which would be unpredictable
+        const float score = scores[i * step];
+        keys[listed] = key_of(score, i);
+        listed += score > least_score;
+    }
+#else
+    FOR_EACH(i, 0, count) {
+        const float score = scores[i * step];
+        if (score > least_score) keys[CLAIM(counter)] = key_of(score, i);
+    }
+    const int listed = take_count(counter);
+#endif
+    FOR_EACH(i, listed, CEIL_DIV(listed, WIDTH) * WIDTH) keys[i] = 0;
+    SYNC();
+    return listed;
+}
+
+// By bisection, a bound below `taken_from` that `fewest` to `most` keys reach, the ones already taken included.
+INLINE ulong next_bound(const global ulong *keys, int listed, ulong taken_from, int fewest, int most,
+                        SHARED int *counter) {
+    ulong too_low = 0, too_high = taken_from, bound = 1;
+    for (int count = listed; count < fewest || count > most;) {
+        too_low = count > most ? bound : too_low;
+        too_high = count > most ? too_high : bound;
+        bound = too_low + (too_high - too_low) / 2;
+        Counts counts = 0;
+        FOR_VECTORS(v, 0, listed) counts += one_if_at_least(((const global Keys *)keys)[v], bound);
+#if GROUP == 1
+        count = lane_sum(counts);
+#else
+        atomic_add(counter, lane_sum(counts));
+        count = take_count(counter);
+#endif
+    }
+    return bound;
+}
+
+// Fills the batch with the candidates whose keys lie in [bound, taken_from), and returns their number.
+INLINE int fill_batch(SHARED Batch *batch, const global ulong *keys, int listed, ulong bound, ulong taken_from,
+                      const global float *scores, int step, const global float *boxes) {
+    SHARED ulong *unranked = (SHARED ulong *)batch->unranked;
+    FOR_EACH(i, 0, listed) {
+        if (keys[i] - bound < taken_from - bound) unranked[CLAIM(&batch->counter)] = keys[i];
+    }
+    const int size = take_count(&batch->counter);
+    FOR_EACH(i, size, CEIL_DIV(size, WIDTH) * WIDTH) {
+        unranked[i] = 0;
+        AT(batch->x1, i) = AT(batch->y1, i) = AT(batch->x2, i) = AT(batch->y2, i) = AT(batch->overlap, i) = 0.0f;
+    }
+    SYNC();
+    FOR_EACH(i, 0, size) {
+        Counts better = 0;
+        for (int v = 0; v < CEIL_DIV(size, WIDTH); ++v) better += one_if_at_least(batch->unranked[v], unranked[i]);
+        const int rank = lane_sum(better) - 1, index = ~(uint)unranked[i];
+        const float4 box = LOAD(float, 4, boxes + 4 * index);
+        AT(batch->score, rank) = scores[index * step];
+        AT(batch->x1, rank) = box.s0;
+        AT(batch->y1, rank) = box.s1;
+        AT(batch->x2, rank) = box.s2;
+        AT(batch->y2, rank) = box.s3;
+        AT(batch->overlap, rank) = 0.0f;
+    }
+    SYNC();
+    return size;
+}
+
+#define LARGER(a, b) ((a) > (b) ? (a) : (b))
+#define SMALLER(a, b) ((a) < (b) ? (a) : (b))
+
+// Raises the overlaps of one vector of candidates to their intersection over union with a kept box.
+INLINE void compare(SHARED Batch *batch, int v, float4 kept) {
+    const Floats x1 = batch->x1[v], y1 = batch->y1[v], x2 = batch->x2[v], y2 = batch->y2[v];
+    const Floats width = SMALLER(x2, (Floats)kept.s2) - LARGER(x1, (Floats)kept.s0) + PIXEL;
+    const Floats height = SMALLER(y2, (Floats)kept.s3) - LARGER(y1, (Floats)kept.s1) + PIXEL;
+    const float kept_area = (kept.s2 - kept.s0 + PIXEL) * (kept.s3 - kept.s1 + PIXEL);
+    const Floats common = width * height, area = (x2 - x1 + PIXEL) * (y2 - y1 + PIXEL);
+    const Floats overlap = SMALLER(width, height) > 0.0f ? common / (area + kept_area - common) : (Floats)0.0f;
+    batch->overlap[v] = LARGER(overlap, batch->overlap[v]);
+}
+
+#if GROUP == 1
+CPU_KERNEL
+#else
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
+#endif
+void suppress(TENSOR(const float, scores), int4 score_strides, TENSOR(const float, boxes), int2 box_strides,
+              global float *target, int target_offset, global ulong *keys, int keys_offset, int keys_per_list,
+              int classes, int skipped_class, int count, int most_ranked, int most_kept, float least_score,
+              float threshold, float eta) {
+    const int list = get_group_id(0), image = list / classes, label = list % classes, step = score_strides.s2;
+    scores += scores_offset + image * score_strides.s0 + label * score_strides.s1;
+    boxes += boxes_offset + image * box_strides.s0 + label * box_strides.s1;
+    target += target_offset + list * most_kept * ROW;
+    keys += list * keys_per_list;
+
+    SHARED Batch batch;
+    if (ITEM == 0) batch.counter = 0;
+    SYNC();
+    const int listed = list_candidates(scores, step, label == skipped_class ? 0 : count, least_score, keys, &batch.counter);
+    const int end = min(listed, most_ranked);
+    int taken = 0, kept = 0;
+    ulong taken_from = ULONG_MAX;
+    while (taken < end && kept < most_kept) {
+        // Any size from half the room upwards will do, which makes the bisection short.
+        const int wanted = min(end - taken, BATCH / 2), room = min(BATCH, 2 * wanted);
+        const ulong bound = next_bound(keys, listed, taken_from, taken + wanted, taken + room, &batch.counter);
+        const int size = min(fill_batch(&batch, keys, listed, bound, taken_from, scores, step, boxes), end - taken);
+        for (int k = 0; k < kept; ++k) {
+            const float4 box = LOAD(float, 4, target + k * ROW + 1);
+            FOR_VECTORS(v, 0, size) compare(&batch, v, box);
+        }
+        SYNC();
+        for (int next = 0; next < size && kept < most_kept; ++next) {
+            while (next < size && AT(batch.overlap, next) > threshold) ++next;
+            const bool found = next < size;
+            const int at = min(next, size - 1);
+            const float4 box = (float4)(AT(batch.x1, at), AT(batch.y1, at), AT(batch.x2, at), AT(batch.y2, at));
+            if (found && ITEM == 0) {
+                target[kept * ROW] = AT(batch.score, at);
+                STORE(float, 4, box, target + kept * ROW + 1);
+            }
+            FOR_VECTORS(v, next + 1, size) compare(&batch, v, box);
+            kept += found;
+            threshold *= found && threshold > 0.5f ? eta : 1.0f;
+            SYNC();
+        }
+        taken += size;
+        taken_from = bound;
+    }
+    FOR_EACH(i, kept * ROW, most_kept * ROW) target[i] = NAN;
+}

@@ -1,0 +1,156 @@
+"""SSD's last layer, with what RefineDet, OpenCV and OpenVINO added to it."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from ocl4dnn.layers.base import Count, Layer
+from ocl4dnn.layers.registry import register
+from ocl4dnn.ops.base import Op
+from ocl4dnn.ops.boxes import DecodeBoxes
+from ocl4dnn.ops.constant import Array, Derived
+from ocl4dnn.ops.host import Host
+from ocl4dnn.ops.pointwise import Pointwise
+from ocl4dnn.ops.steps import Step
+from ocl4dnn.ops.suppress import ROW, Suppress
+from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
+
+_LOWEST = float(np.finfo(np.float32).min)
+
+
+@register("DetectionOutput")
+class DetectionOutput(Layer):
+    """Rows of image, label, score, x1, y1, x2, y2, from box offsets, class scores and priors.
+
+    A fourth and a fifth bottom are RefineDet's objectness scores and offsets to the priors. With
+    `normalized_bbox: false` the fourth is the image instead.
+    """
+
+    param_field = "detection_output_param"
+    bottoms = Count(least=3, most=5)
+    ends_on_host = True
+
+    def setup(self) -> None:
+        param, nms = self.param, self.param.nms_param
+        if not param.num_classes:
+            self.fail("it needs num_classes")
+        if not nms.nms_threshold >= 0:
+            self.fail("nms_threshold must not be negative")
+        if not 0 < nms.eta <= 1:
+            self.fail("eta must be above 0 and at most 1")
+        if nms.soft_nms:
+            self.fail("soft_nms is not supported")
+        if not param.normalized and not (param.normalized_bbox and param.input_width and param.input_height):
+            self.fail("normalized: false needs a positive input_width and input_height, and no normalized_bbox: false")
+        self._sets = 1 if param.share_location else param.num_classes
+        self._prior_length = 4 if param.normalized else 5
+
+    def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
+        priors = self._count_priors(bottom[2])
+        classes = self.param.num_classes
+        needs = [(0, 4 * self._sets, "box offsets"), (1, classes, f"scores for num_classes: {classes}")]
+        if self.param.normalized_bbox:
+            needs += [(3, 2, "objectness scores"), (4, 4, "offsets to the priors")][: len(bottom) - 3]
+        elif len(bottom) > 3 or self.param.clip:
+            if len(bottom) != 4 or len(bottom[3]) != 4:
+                self.fail("with normalized_bbox: false, clip needs the image as a fourth and last bottom")
+        for index, each, meaning in needs:
+            shape = bottom[index]
+            if not shape or shape[0] != bottom[0][0] or math.prod(shape[1:]) != priors * each:
+                self.fail(
+                    f"{priors} priors need {priors * each} {meaning} in each image, "
+                    f"but bottom {index + 1} is {format_shape(shape)}"
+                )
+        return [(1, 1, 1, 7)]
+
+    def _count_priors(self, shape: Shape) -> int:
+        fewest_rows = 1 if self.param.variance_encoded_in_target else 2
+        if len(shape) < 3 or shape[0] != 1 or shape[1] < fewest_rows or math.prod(shape[2:]) % self._prior_length:
+            self.fail(f"the priors must be 1 x 2 x ({self._prior_length} x boxes), but are {format_shape(shape)}")
+        return math.prod(shape[2:]) // self._prior_length
+
+    def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
+        param, ops = self.param, list[Op]()
+        images, count = bottom[0].shape[0], self._count_priors(bottom[2].shape)
+        boxes = self._decode(bottom, images, count, ops)
+        scores = bottom[1].reshape(images, count, param.num_classes)
+        if len(bottom) > 3 and param.normalized_bbox:
+            objectness = bottom[3].reshape(images, count, 2).narrow(2, 1, 1).broadcast(scores.shape)
+            gate = Step("a < b ? 0.0f : x", (objectness, param.objectness_score))
+            ops.append(Pointwise(scores, scores := Tensor.new(scores.shape), (gate,)))
+        most_ranked = _at_most(count, self.stated("top_k", param.nms_param))
+        kept = Tensor.new((images, param.num_classes, _at_most(most_ranked, param.keep_top_k), ROW))
+        suppress = Suppress(
+            scores,
+            boxes,
+            kept,
+            param.nms_param.nms_threshold,
+            most_ranked,
+            least_score=param.confidence_threshold if param.HasField("confidence_threshold") else _LOWEST,
+            eta=param.nms_param.eta,
+            skipped_class=param.background_label_id,
+            in_pixels=not param.normalized_bbox,
+        )
+        return [*ops, suppress, Host((kept,), partial(detection_rows, most_per_image=param.keep_top_k))]
+
+    def _decode(self, bottom: Sequence[Tensor], images: int, count: int, ops: list[Op]) -> Tensor:
+        param = self.param
+        priors, variances = self._priors(bottom[2], count, ops)
+        coding = param.DESCRIPTOR.fields_by_name["code_type"].enum_type.values_by_number[param.code_type].name
+        if len(bottom) == 5:
+            refined = Tensor.new((images, 1, count, 4))
+            ops.append(DecodeBoxes(bottom[4].reshape(images, count, 1, 4), priors, variances, refined, coding))
+            priors = refined.reshape(images, count, 4)
+        clip_to = None
+        if param.clip:
+            clip_to = (1.0, 1.0) if param.normalized_bbox else (bottom[3].shape[3] - 1.0, bottom[3].shape[2] - 1.0)
+        offsets, boxes = bottom[0].reshape(images, count, self._sets, 4), Tensor.new((images, self._sets, count, 4))
+        ops.append(DecodeBoxes(offsets, priors, variances, boxes, coding, not param.normalized_bbox, clip_to))
+        return boxes
+
+    def _priors(self, blob: Tensor, count: int, ops: list[Op]) -> tuple[Tensor, Tensor | None]:
+        param = self.param
+        rows = blob.reshape(blob.shape[1], count * self._prior_length)
+        priors = rows.narrow(0, 0, 1).reshape(1, count, self._prior_length)
+        if not param.normalized:
+            sides = Tensor.of(Derived((4,), np.array, ((param.input_width, param.input_height) * 2,)))
+            corners, priors = priors.narrow(2, 1, 4), Tensor.new((1, count, 4))
+            ops.append(Pointwise(corners, priors, (Step("x / a", (sides.broadcast(priors.shape, 2),)),)))
+        if param.variance_encoded_in_target:
+            return priors, None
+        return priors, rows.narrow(0, 1, 1).narrow(1, 0, 4 * count).reshape(count, 4)
+
+
+def _at_most(count: int, limit: int | None) -> int:
+    """A negative limit is none."""
+    return count if limit is None or limit < 0 else min(count, limit)
+
+
+def detection_rows(kept: Array, most_per_image: int = -1) -> list[Array]:
+    """The top of a detector from what `Suppress` kept: by image, then by label, then by falling score."""
+    images, classes, depth, _ = kept.shape
+    scores = kept[..., 0].reshape(images, classes * depth)
+    wanted = ~np.isnan(scores)
+    if 0 < most_per_image < classes * depth:
+        for image in range(images):
+            _keep_best(scores[image], wanted[image], most_per_image)
+    found = np.flatnonzero(wanted)
+    if not found.size:
+        rows = np.full((images, 7), -1, np.float32)
+        rows[:, 0] = np.arange(images)
+    else:
+        rows = np.empty((found.size, 7), np.float32)
+        rows[:, 0], rows[:, 1] = np.divmod(found // depth, classes)
+        rows[:, 2:] = kept.reshape(-1, ROW)[found]
+    return [rows[None, None]]
+
+
+def _keep_best(scores: Array, wanted: Array, most: int) -> None:
+    """Unmark all but the best, which among equals are the first."""
+    values = scores[wanted]
+    if values.size > most:
+        lowest = np.partition(values, -most)[-most]
+        np.greater(scores, lowest, out=wanted)
+        wanted[np.flatnonzero(scores == lowest)[: most - np.count_nonzero(wanted)]] = True

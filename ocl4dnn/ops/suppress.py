@@ -1,0 +1,59 @@
+"""Non-maximum suppression, which every detector ends with."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from ocl4dnn.ops.base import Argument, Candidate, Launch, Op
+from ocl4dnn.ops.tensor import Tensor, round_up
+from ocl4dnn.runtime.capabilities import Capabilities
+from ocl4dnn.runtime.source import specialise
+
+ROW = 5
+"""A kept box is its score, x1, y1, x2, y2."""
+
+_BATCH = 256
+
+
+@dataclass(frozen=True)
+class Suppress(Op):
+    """For each image and class, the best boxes that no better kept box overlaps too much. Rows left over are NaN."""
+
+    scores: Tensor
+    """Images x boxes x classes."""
+    boxes: Tensor
+    """Images x (1 or classes) x boxes x 4."""
+    target: Tensor
+    """Images x classes x the most boxes to keep x `ROW`."""
+    overlap: float
+    """The largest intersection over union that is allowed."""
+    most_ranked: int
+    least_score: float = float("-inf")
+    """Only scores above it count."""
+    eta: float = 1.0
+    """Multiplies `overlap` after each kept box, while that is above a half."""
+    skipped_class: int = -1
+    in_pixels: bool = False
+    """A box is `x2 - x1 + 1` wide."""
+
+    def candidates(self, device: Capabilities) -> Iterator[Candidate]:
+        if device.is_gpu:
+            yield Candidate("gpu_group", partial(self._launches, min(_BATCH, device.max_group_size), 1))
+        else:
+            yield Candidate("cpu_vector", partial(self._launches, 1, device.vector_width))
+        yield Candidate("universal", partial(self._launches, 1, 1))
+
+    def _launches(self, group: int, width: int) -> list[Launch]:
+        images, count, classes = self.scores.shape
+        sets = self.boxes.shape[1]
+        keys_per_list = round_up(count + 1, width)
+        keys = Tensor.new((images * classes, keys_per_list, 2), "int32")  # 64 bits each
+        arguments: list[Argument] = [
+            *(self.scores, (count * classes, 1, classes, 0)),
+            *(self.boxes, (sets * count * 4, count * 4 if sets > 1 else 0)),
+            *(self.target, keys, keys_per_list, classes, self.skipped_class),
+            *(count, min(self.most_ranked, count), self.target.shape[2]),
+            *(float(self.least_score), float(self.overlap), float(self.eta)),
+        ]
+        source = specialise("suppress.cl", GROUP=group, WIDTH=width, BATCH=_BATCH, PIXEL=float(self.in_pixels))
+        return [Launch(source, "suppress", arguments, (images * classes * group,), (group,))]
