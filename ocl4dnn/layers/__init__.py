@@ -1,6 +1,6 @@
 """Caffe's layer types. Importing a family's module registers its types."""
 
-from ocl4dnn.layers import activations, convolution, forks, inputs  # noqa: F401
+from ocl4dnn.layers import activations, batch_norm, convolution, eltwise, forks, inputs, lrn, pieces, reshape, scale  # noqa: F401
 from ocl4dnn.layers.base import Layer
 from ocl4dnn.layers.pooling import Pool
 from ocl4dnn.layers.registry import from_prototxt

@@ -1,17 +1,27 @@
 """Layers that apply one function to each value."""
 
+import math
 from collections.abc import Sequence
 
-from ocl4dnn.layers.base import Layer
+from ocl4dnn.layers.base import Layer, Param
+from ocl4dnn.layers.lowering import flushed, operand
 from ocl4dnn.layers.registry import register
+from ocl4dnn.model import TRAIN
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.pointwise import Pointwise
-from ocl4dnn.ops.steps import Step
-from ocl4dnn.ops.tensor import Shape, Tensor
+from ocl4dnn.ops.steps import AFFINE, MULTIPLY, Step
+from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
+
+_LEAKY = "x < 0.0f ? x * a : x"
+_AT_LEAST = "x < a ? a : x"
+_AT_MOST = "x > a ? a : x"
+_QUICK_POWERS = {2.0: "x * x", 3.0: "x * x * x", 0.5: "sqrt(x)", -0.5: "rsqrt(x)", -1.0: "1.0f / x"}
 
 
 class Elementwise(Layer):
     """A layer that is a chain of steps, which the planner appends to the kernel before it."""
+
+    takes_half = True
 
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
         raise NotImplementedError
@@ -23,10 +33,177 @@ class Elementwise(Layer):
         return [Pointwise(bottom[0], top[0], tuple(self.steps(bottom)))]
 
 
+def _affine(scale: float, shift: float) -> list[Step]:
+    if shift:
+        return [Step(AFFINE, (scale, shift))]
+    return [] if scale == 1 else [Step(MULTIPLY, (scale,))]
+
+
 @register("ReLU")
 class ReLU(Elementwise):
     param_field = "relu_param"
 
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
         slope = self.param.negative_slope
-        return [Step("x < 0.0f ? x * a : x", (slope,)) if slope else Step("x < 0.0f ? 0.0f : x")]
+        return [Step(_LEAKY, (slope,)) if slope else Step("x < 0.0f ? 0.0f : x")]
+
+
+@register("ReLU6")
+class ReLU6(ReLU):
+    def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
+        return [*super().steps(bottom), Step(_AT_MOST, (6.0,))]
+
+
+@register("PReLU")
+class PReLU(Elementwise):
+    """A ReLU with learned slopes."""
+
+    param_field = "prelu_param"
+
+    def params(self, bottom: Sequence[Shape]) -> list[Param]:
+        return [Param("slopes", () if self.param.channel_shared else bottom[0][1:2], self.stated("filler"), 0.25)]
+
+    def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
+        if len(bottom[0]) < 2:
+            self.fail(f"the bottom must have at least 2 axes (N x C), but is {format_shape(bottom[0])}")
+        return [bottom[0]]
+
+    def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
+        return [Step(_LEAKY, (operand(flushed(self.weights(0)), bottom[0].shape),))]
+
+
+@register("Clip")
+class Clip(Elementwise):
+    param_field = "clip_param"
+
+    def setup(self) -> None:
+        if self.stated("min") is None or self.stated("max") is None:
+            self.fail("clip_param needs both min and max")
+        if self.param.min > self.param.max:
+            self.fail(f"min: {self.param.min:g} is above max: {self.param.max:g}")
+
+    def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
+        return [Step(_AT_LEAST, (self.param.min,)), Step(_AT_MOST, (self.param.max,))]
+
+
+@register("ELU")
+class ELU(Elementwise):
+    """NVCaffe's `lambda` multiplies the positive side only."""
+
+    param_field = "elu_param"
+
+    def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
+        return [Step("x > 0.0f ? x * b : a * (exp(x) - 1.0f)", (self.param.alpha, getattr(self.param, "lambda")))]
+
+
+@register("Sigmoid")
+class Sigmoid(Elementwise):
+    param_field = "sigmoid_param"
+
+    def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
+        return [Step("1.0f / (1.0f + exp(-x))")]
+
+
+@register("Swish")
+class Swish(Elementwise):
+    param_field = "swish_param"
+
+    def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
+        return [Step("x / (1.0f + exp(x * a))", (-self.param.beta,))]
+
+
+@register("TanH")
+class TanH(Elementwise):
+    param_field = "tanh_param"
+
+    def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
+        return [Step("tanh(x)")]
+
+
+@register("AbsVal")
+class AbsVal(Elementwise):
+    def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
+        return [Step("fabs(x)")]
+
+
+@register("BNLL")
+class BNLL(Elementwise):
+    """`log(1 + exp(x))`, in a form that cannot overflow."""
+
+    def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
+        return [Step("(x > 0.0f ? x : 0.0f) + log1p(exp(-fabs(x)))")]
+
+
+@register("Threshold")
+class Threshold(Elementwise):
+    param_field = "threshold_param"
+
+    def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
+        return [Step("x > a ? 1.0f : 0.0f", (self.param.threshold,))]
+
+
+@register("Power")
+class Power(Elementwise):
+    """`(shift + scale * x) ** power`."""
+
+    param_field = "power_param"
+
+    def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
+        power, scale, shift = self.param.power, self.param.scale, self.param.shift
+        inner = _affine(scale, shift) if scale else [Step("a", (shift,))]  # 0 * inf would be NaN
+        if power == 1:
+            return inner
+        return [*inner, Step(_QUICK_POWERS[power]) if power in _QUICK_POWERS else Step("pow(x, a)", (power,))]
+
+
+class _WithBase(Elementwise):
+    def setup(self) -> None:
+        base = self.param.base
+        if base != -1 and not 0 < base < math.inf:
+            self.fail(f"base must be positive, or -1 for e, not {base:g}")
+        self.log_base = 1.0 if base == -1 else math.log(base)
+
+
+@register("Exp")
+class Exp(_WithBase):
+    """`base ** (shift + scale * x)`."""
+
+    param_field = "exp_param"
+
+    def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
+        return [*_affine(self.param.scale * self.log_base, self.param.shift * self.log_base), Step("exp(x)")]
+
+
+@register("Log")
+class Log(_WithBase):
+    """The logarithm of `shift + scale * x`."""
+
+    param_field = "log_param"
+
+    def setup(self) -> None:
+        super().setup()
+        if not self.log_base:
+            self.fail("there is no logarithm to base 1")
+
+    def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
+        return [*_affine(self.param.scale, self.param.shift), Step("log(x) * a", (1 / self.log_base,))]
+
+
+@register("Dropout")
+class Dropout(Elementwise):
+    """Nothing is dropped at test time."""
+
+    param_field = "dropout_param"
+
+    def setup(self) -> None:
+        if not 0 <= self.param.dropout_ratio <= 1:
+            self.fail(f"dropout_ratio must be from 0 to 1, not {self.param.dropout_ratio:g}")
+
+    def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
+        # Refused here and not in setup, so that the weights of such a net can still be read and edited.
+        ratio = self.param.dropout_ratio
+        if ratio and self.phase == TRAIN:
+            self.fail("dropping values at random, as the TRAIN phase does, is not supported; use the TEST phase")
+        if ratio and self.param.sample_weights_test:
+            self.fail("sample_weights_test: true drops values at random, which is not supported; remove it")
+        return _affine(1.0 if self.param.scale_train else 1 - ratio, 0.0)

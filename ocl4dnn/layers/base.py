@@ -145,6 +145,11 @@ class Layer:
         if len(shape) != rank:
             self.fail(f"the bottom must have {rank} axes ({meaning}), but is {format_shape(shape)}")
 
+    def require_equal_shapes(self, shapes: Sequence[Shape]) -> None:
+        for shape in shapes:
+            if shape != shapes[0]:
+                self.fail(f"the bottoms must have one shape, not {format_shape(shapes[0])} and {format_shape(shape)}")
+
     def weights(self, index: int, shape: Shape | None = None) -> Constant:
         """The present values of a learned blob, for use in `lower`."""
         blob = self.blobs[index]

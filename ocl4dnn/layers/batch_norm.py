@@ -1,0 +1,119 @@
+"""Layers that subtract a mean and divide by a standard deviation."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ocl4dnn.layers.base import Layer, Param
+from ocl4dnn.layers.lowering import Ops, around, flushed, operand, prepared
+from ocl4dnn.layers.registry import register
+from ocl4dnn.model import TEST, StoredBlob, schema
+from ocl4dnn.ops.base import Op
+from ocl4dnn.ops.constant import Array
+from ocl4dnn.ops.reduce import SQUARES, VALUES
+from ocl4dnn.ops.steps import AFFINE, MULTIPLY, Step
+from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
+
+_SUBTRACT = "x - a"
+
+
+@register("BatchNorm")
+class BatchNorm(Layer):
+    """Normalises each channel by stored statistics, or by the batch's. NVCaffe's form also scales and shifts."""
+
+    param_field = "batch_norm_param"
+
+    def setup(self) -> None:
+        param = self.param
+        self.uses_stored = param.use_global_stats if param.HasField("use_global_stats") else self.phase == TEST
+        self.scales = param.scale_bias or param.HasField("scale_filler") or param.HasField("bias_filler")
+        self.eps = param.eps
+        if self.scales:  # NVCaffe's rules
+            self.uses_stored, self.eps = self.phase == TEST, max(param.eps, 1e-5)
+
+    def params(self, bottom: Sequence[Shape]) -> list[Param]:
+        channels = bottom[0][1:2] or (1,)
+        # Statistics that are never read need not be in the caffemodel.
+        zeros = None if self.uses_stored else schema.message_class("FillerParameter")()
+        params = [Param("mean", channels, zeros), Param("variance", channels, zeros), Param("factor", (1,), zeros)]
+        if self.scales:
+            params.append(Param("scale", channels, self.stated("scale_filler"), 1.0))
+            params.append(Param("bias", channels, self.stated("bias_filler")))
+        return params
+
+    def arrange_stored(self, stored: Sequence[StoredBlob], params: Sequence[Param]) -> Sequence[StoredBlob]:
+        if len(stored) != 5:
+            return stored
+        if not self.scales:
+            self.fail("the weights hold NVCaffe's five blobs for it; add scale_bias: true to its batch_norm_param")
+        third, last = stored[2].array, stored[4].array
+        if (third.size, third.ndim) != (last.size, last.ndim):
+            is_old = (last.size, last.ndim) < (third.size, third.ndim)
+        else:  # One channel. The versions with the older order had no scale_bias, and stored four axes.
+            is_old = not self.param.scale_bias and last.ndim == 4
+        return [*stored[2:], *stored[:2]] if is_old else stored
+
+    def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
+        if not bottom[0]:
+            self.fail("the bottom must have at least 1 axis, but is a scalar")
+        return [bottom[0]]
+
+    def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
+        ops = Ops()
+        if self.uses_stored:
+            blobs = [self.weights(index) for index in range(len(self.blobs))]
+            parts = (prepared(blobs[0].shape, _affine, part, self.eps, *blobs) for part in range(2))
+            ops.map(bottom[0], Step(AFFINE, tuple(operand(part, top[0].shape) for part in parts)), into=top[0])
+            return ops
+        source = around(bottom[0], 1)
+        centred = ops.map(source, Step(_SUBTRACT, (_channel_means(ops, source, VALUES).broadcast(source.shape),)))
+        factors = ops.map(_channel_means(ops, centred, SQUARES), Step("rsqrt(x + a)", (self.eps,)))
+        steps = [Step(MULTIPLY, (factors.broadcast(source.shape),))]
+        if self.scales:
+            steps.append(Step(AFFINE, tuple(operand(flushed(self.weights(index)), source.shape) for index in (3, 4))))
+        ops.map(centred, *steps, into=top[0])
+        return ops
+
+
+def _affine(part: int, eps: float, mean: Array, variance: Array, factor: Array, *scale_and_bias: Array) -> Array:
+    """The slope (part 0) or the intercept (part 1) of each channel. NVCaffe does not use the factor."""
+    weight = 1.0 if scale_and_bias else 1 / factor[0] if factor[0] else 0.0
+    scale, bias = scale_and_bias or (1.0, 0.0)
+    slope: Array = scale / np.sqrt(variance * weight + eps)
+    return bias - mean * weight * slope if part else slope
+
+
+def _channel_means(ops: Ops, source: Tensor, term: str) -> Tensor:
+    """From images x channels x pixels to 1 x channels."""
+    images, channels, pixels = source.shape
+    sums = ops.sum(source.transpose(0, 2, 1), term).reshape(1, images, channels)
+    return ops.sum(sums, scale=1 / max(images * pixels, 1)).reshape(1, channels)
+
+
+@register("MVN")
+class MVN(Layer):
+    """Normalises each plane, or each item, by its own statistics."""
+
+    param_field = "mvn_param"
+
+    def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
+        if len(bottom[0]) > 4:
+            self.fail(f"the bottom must have at most 4 axes, but is {format_shape(bottom[0])}")
+        return [(*bottom[0], 1, 1, 1, 1)[:4]]
+
+    def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
+        ops = Ops()
+        source = around(bottom[0], 1, 1 if self.param.across_channels else 2)
+        share = 1 / max(source.shape[2], 1)
+
+        def means(values: Tensor, term: str) -> Tensor:
+            return ops.sum(values.transpose(0, 2, 1), term, share).reshape(*values.shape[:2])
+
+        centre = Step(_SUBTRACT, (means(source, VALUES).broadcast(source.shape),))
+        if not self.param.normalize_variance:
+            ops.map(source, centre, into=top[0])
+            return ops
+        centred = ops.map(source, centre)
+        factors = ops.map(means(centred, SQUARES), Step("1.0f / (sqrt(x) + a)", (self.param.eps,)))
+        ops.map(centred, Step(MULTIPLY, (factors.broadcast(source.shape),)), into=top[0])
+        return ops

@@ -1,0 +1,59 @@
+"""Pieces that the `lower` of many layers is made of."""
+
+import math
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from ocl4dnn.ops.base import Op
+from ocl4dnn.ops.constant import Array, Constant, Derived
+from ocl4dnn.ops.pointwise import Pointwise
+from ocl4dnn.ops.reduce import VALUES, Reduce
+from ocl4dnn.ops.steps import Step
+from ocl4dnn.ops.tensor import Shape, Tensor
+
+
+class Ops(list[Op]):
+    """A list of ops. Each method appends one and returns its result, a new tensor unless `into` is given."""
+
+    def map(self, source: Tensor, *steps: Step, into: Tensor | None = None) -> Tensor:
+        target = into.reshape(*source.shape) if into else Tensor.new(source.shape)
+        self.append(Pointwise(source, target, steps))
+        return target
+
+    def sum(self, source: Tensor, term: str = VALUES, scale: float = 1.0, into: Tensor | None = None) -> Tensor:
+        """Over the middle one of three axes, which keeps one entry."""
+        shape = (source.shape[0], 1, source.shape[2])
+        target = into.reshape(*shape) if into else Tensor.new(shape)
+        self.append(Reduce(source, target, term, scale))
+        return target
+
+
+def around(tensor: Tensor, axis: int, end: int | None = None) -> Tensor:
+    """Three axes: those before `axis`, those from it to `end` (or it alone), and the rest."""
+    shape, end = tensor.shape, axis + 1 if end is None else end
+    return tensor.reshape(math.prod(shape[:axis]), math.prod(shape[axis:end]), math.prod(shape[end:]))
+
+
+def operand(values: Constant, shape: Shape, axis: int = 1) -> Tensor:
+    """Learned values as a step's operand. A single one is repeated for each channel, as a convolution can fuse that."""
+    if math.prod(values.shape) != 1:
+        return Tensor.of(values).broadcast(shape, axis)
+    if len(shape) < 2 or not shape[1]:
+        return Tensor.of(values).reshape().broadcast(shape)
+    return Tensor.of(Derived(shape[1:2], np.repeat, (values, shape[1]))).broadcast(shape, 1)
+
+
+def prepared(shape: Shape, function: Callable[..., Any], *arguments: Hashable) -> Constant:
+    """`Derived`, computed in float64. Denormals, which slow a CPU down a hundredfold, become zero."""
+    return Derived(shape, _flushed, (function, *arguments))
+
+
+def flushed(values: Constant) -> Constant:
+    return prepared(values.shape, np.asarray, values)
+
+
+def _flushed(function: Callable[..., Any], *arguments: Any) -> Array:
+    values = function(*(item.astype(np.float64) if isinstance(item, np.ndarray) else item for item in arguments))
+    return np.where(np.abs(values) < np.finfo(np.float32).tiny, 0.0, values)
