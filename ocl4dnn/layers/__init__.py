@@ -3,6 +3,7 @@
 from ocl4dnn.layers import activations, batch_norm, convolution, eltwise, forks, inputs, lrn, pieces, reshape, scale  # noqa: F401
 from ocl4dnn.layers.base import Layer
 from ocl4dnn.layers.pooling import Pool
+from ocl4dnn.layers.python import PythonLayer  # noqa: F401
 from ocl4dnn.layers.registry import from_prototxt
 from ocl4dnn.layers.roi import ROIAlign, ROIPool
 from ocl4dnn.layers.softmax import Softmax

@@ -1,0 +1,89 @@
+// Pools one bin of one ROI, for VECTORS vectors of WIDTH adjacent channels.
+// Constants: those of roi_table.h, and IS_MAX, MASKED, PART_PER_BIN, WIDTH, VECTORS, FEATURE_TYPE, MASK_TYPE.
+// A part is a set of channels: position-sensitive pooling has one for each bin, or for each piece of the box.
+#include "roi_table.h"
+
+#define BINS (POOLED_H * POOLED_W)
+#define EACH_VECTOR UNROLL for (int v = 0; v < VECTORS; ++v)
+
+typedef VECTOR(WIDTH) Values;
+#if WIDTH == 1
+typedef int Indices;
+#else
+typedef PASTE(int, WIDTH) Indices;
+#endif
+
+// The strides of the features are those of an image, a part, a row and a column.
+#define POOL_PARAMETERS                                                                                   \
+    TENSOR(const FEATURE_TYPE, features), int4 strides, int block_stride, int width, int rois, int channels, \
+        TENSOR(const int, image_of), TENSOR(const int2, spans), TENSOR(const int2, taps),                 \
+        TENSOR(TARGET_TYPE, target) MASK_PARAMETER
+#if MASKED
+#define MASK_PARAMETER , TENSOR(MASK_TYPE, mask)
+#else
+#define MASK_PARAMETER
+#endif
+
+#define READ(cell) LOAD_ALIGNED(FEATURE_TYPE, WIDTH, (cell) + v * WIDTH)
+#define LARGER(value, best) ((value) > (best) ? (value) : (best))
+
+INLINE void largest(const global FEATURE_TYPE *plane, int4 strides, int width, int2 rows, int2 columns, Values *best,
+                    Indices *where) {
+    const bool empty = rows.x >= rows.y || columns.x >= columns.y;
+    EACH_VECTOR {
+        best[v] = empty ? 0.0f : -FLT_MAX;
+        where[v] = -1;
+    }
+#if MASKED || !defined(PAIRED_LOADS)
+    for (int y = rows.x; y < rows.y; ++y)
+        for (int x = columns.x; x < columns.y; ++x) EACH_VECTOR {
+            const Values value = READ(plane + y * strides.s2 + x * strides.s3);
+            where[v] = value > best[v] ? (Indices)(y * width + x) : where[v];
+            best[v] = LARGER(value, best[v]);
+        }
+#else
+    // Four loads are under way at once. Reading a cell twice does no harm.
+    for (int y = rows.x; y < rows.y; y += 2)
+        for (int x = columns.x; x < columns.y; x += 2) {
+            const global FEATURE_TYPE *cell = plane + y * strides.s2 + x * strides.s3;
+            const int down = y + 1 < rows.y ? strides.s2 : 0, right = x + 1 < columns.y ? strides.s3 : 0;
+            EACH_VECTOR {
+                const Values values[] = {READ(cell), READ(cell + right), READ(cell + down), READ(cell + down + right)};
+                UNROLL for (int corner = 0; corner < 4; ++corner) best[v] = LARGER(values[corner], best[v]);
+            }
+        }
+#endif
+}
+
+INLINE void add_cells(const global FEATURE_TYPE *plane, int4 strides, const global int2 *taps, int2 rows, int2 columns,
+                      Values *sum) {
+    for (int y = rows.x; y < rows.y; ++y) {
+        const int2 row = WEIGHTED ? taps[y] : (int2)(y, as_int(1.0f));
+        Values row_sum[VECTORS];
+        EACH_VECTOR row_sum[v] = 0.0f;
+        for (int x = columns.x; x < columns.y; ++x) {
+            const int2 column = WEIGHTED ? taps[x] : (int2)(x, as_int(1.0f));
+            EACH_VECTOR row_sum[v] += as_float(column.y) * READ(plane + row.x * strides.s2 + column.x * strides.s3);
+        }
+        EACH_VECTOR sum[v] += as_float(row.y) * row_sum[v];
+    }
+}
+
+// `image` points to the first of the channels in the ROI's image, and `spans` to the ROI's own.
+INLINE void pool_bin(const global FEATURE_TYPE *image, int4 strides, int width, const global int2 *spans,
+                     const global int2 *taps, uint bin, Values *result, Indices *where) {
+    const global int2 *rows = spans + bin / POOLED_W, *columns = spans + ROW_SPANS + bin % POOLED_W;
+    if (PART_PER_BIN) image += (int)bin * strides.s1;
+#if IS_MAX
+    largest(image, strides, width, *rows, *columns, result, where);
+#else
+    EACH_VECTOR result[v] = 0.0f;
+    for (int part = 0; part < PARTS_Y * PARTS_X; ++part)
+        add_cells(image + part * strides.s1, strides, taps, rows[part / PARTS_X * POOLED_H],
+                  columns[part % PARTS_X * POOLED_W], result);
+    if (!WEIGHTED) {
+        const float share = 1.0f / max(max(rows->y - rows->x, 0) * (columns->y - columns->x), 1);
+        EACH_VECTOR result[v] *= share;
+    }
+#endif
+}

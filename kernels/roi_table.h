@@ -1,0 +1,135 @@
+// Turns boxes into a table of what each bin reads, so that the pooling kernels know nothing of geometry.
+// Bins are separable. A ROI has one span for each row of bins, then one for each column. A span is a range of cells,
+// or where WEIGHTED a range of taps: cells with a weight. Whatever a box holds, all cells lie inside the plane.
+// Constants: GEOMETRY, POOLED_H, POOLED_W, PARTS_Y, PARTS_X, SCALE, SAMPLES (0: adaptive), ALIGNED, BOX_TYPE.
+#include "common.h"
+
+#define ROUNDED_CELLS 0    // ROIPooling
+#define ROUNDED_PIXELS 1   // PSROIPooling
+#define CORNER_SAMPLES 2   // BILINEAR
+#define CENTRED_SAMPLES 3  // ROIAlign
+#define WEIGHTED (GEOMETRY >= CORNER_SAMPLES)
+
+#define ROW_SPANS (PARTS_Y * POOLED_H)
+#define SPANS (ROW_SPANS + PARTS_X * POOLED_W)
+
+// A fused multiply-add would move bin edges.
+#pragma OPENCL FP_CONTRACT OFF
+
+// `value / count`, correctly rounded, which OpenCL does not promise. The remainder is exact, and for a whole
+// count below 2^20 no quotient is so near a tie that the error of the correction could matter.
+INLINE float divide(float value, float count) {
+    const float quotient = value / count;
+    return quotient + fma(-quotient, count, value) / count;
+}
+
+// NaN gives `low`.
+INLINE float confine(float value, float low, float high) { return value > low ? (value < high ? value : high) : low; }
+
+INLINE int whole_up_to(float value, int most) { return min((int)confine(value, 0.0f, 0x1.fffffep30f), most); }
+
+INLINE int2 cells_of_bin(float low, float high, int bin, int bins, int size) {
+#if GEOMETRY == ROUNDED_CELLS
+    const float start = round(low * SCALE);
+    const float step = divide(fmax(round(high * SCALE) - start + 1.0f, 1.0f), bins);
+    const float first = floor(bin * step) + start, end = ceil((bin + 1) * step) + start;
+#else
+    const float start = round(low) * SCALE;
+    const float step = divide(fmax((round(high) + 1.0f) * SCALE - start, 0.1f), bins);
+    const float first = floor(bin * step + start), end = ceil((bin + 1) * step + start);
+#endif
+    return (int2)(whole_up_to(first, size), whole_up_to(end, size));
+}
+
+// Collects the taps of samples that come in rising order. Neighbouring samples share their cells.
+typedef struct {
+    global int2 *taps;
+    int2 span;
+    int cell;  // of the two weights that may still grow, or -1
+    float here, next;
+} Taps;
+
+INLINE void settle_cell(Taps *list) {
+    if (list->here > 0.0f) list->taps[list->span.y++] = (int2)(list->cell, as_int(list->here));
+    list->cell += 1;
+    list->here = list->next;
+    list->next = 0.0f;
+}
+
+INLINE void add_sample(Taps *list, float position, float weight, int size) {
+    const int cell = whole_up_to(position, size - 1);
+    const float fraction = cell < size - 1 ? confine(position - cell, 0.0f, 1.0f) : 0.0f;
+    if (list->cell < cell) settle_cell(list);
+    if (list->cell < cell) settle_cell(list);
+    list->cell = max(list->cell, cell);
+    list->here += weight * (1.0f - fraction);
+    if (list->cell < size - 1) list->next += weight * fraction;
+}
+
+INLINE void add_corner_sample(Taps *list, float low, float high, int index, int bins, int parts, int size) {
+    const int part = index / bins, bin = index % bins;
+    const float last = size - 1, length = divide(high * SCALE - low * SCALE, parts);
+    const float start = low * SCALE + part * length;
+    const float end = part == parts - 1 ? high * SCALE : low * SCALE + (part + 1) * length;
+    const float position = bins == 1         ? 0.5f * (start + end) * last
+                           : bin == bins - 1 ? end * last
+                                             : bin * divide(length * last, bins - 1) + start * last;
+    list->span += 2 * index;
+    if (position >= 0.0f && position <= last) add_sample(list, position, 1.0f / parts, size);
+}
+
+INLINE void add_centred_samples(Taps *list, float low, float high, int bin, int bins, int size) {
+    const float shift = ALIGNED ? 0.5f : 0.0f, origin = low * SCALE - shift, length = high * SCALE - shift - origin;
+    const float step = divide(ALIGNED ? length : fmax(length, 1.0f), bins), start = origin + bin * step;
+    const float samples = SAMPLES ? SAMPLES : ceil(step);
+    // Adaptive samples are over half a cell apart, so few of a huge box can fall inside the plane.
+    const float skipped = SAMPLES || samples < 2.0f ? 0.0f : fmax(floor((-2.0f - start) * (samples / step)), 0.0f);
+    const int count = SAMPLES ? SAMPLES : whole_up_to(samples - skipped, 2 * min(size, 1 << 29) + 8);
+    if (SAMPLES) list->span += bin * min(2 * SAMPLES, size);
+    for (int index = 0; index < count; ++index) {
+        const float sample = skipped + (step < 0.0f ? count - 1 - index : index);
+        const float position = start + divide((sample + 0.5f) * step, samples);
+        if (!(position >= -1.0f && position <= size)) continue;
+        // Adaptive bins share at most two cells with the next, so they need no more room than this leaves.
+        if (!SAMPLES && list->cell < 0) list->span += whole_up_to(position, size - 1) + 2 * bin;
+        add_sample(list, position, 1.0f / samples, size);
+    }
+}
+
+#define TABLE_PARAMETERS                                                                                      \
+    TENSOR(const BOX_TYPE, boxes), int2 box_strides, int rois, int images, int2 plane, int2 tap_room, \
+        TENSOR(int, image_of), TENSOR(int2, spans), TENSOR(int2, taps)
+
+// Writes one span of one ROI. `plane` and `tap_room` give the rows' figure, then the columns'.
+#define FILL_TABLE(item) \
+    fill_table(item, boxes + boxes_offset, box_strides, rois, images, plane, tap_room, image_of, spans, taps)
+
+INLINE void fill_table(int item, const global BOX_TYPE *boxes, int2 box_strides, int rois, int images, int2 plane,
+                       int2 tap_room, global int *image_of, global int2 *spans, global int2 *taps) {
+    const int roi = item / SPANS, slot = item % SPANS;
+    if (roi >= rois) return;
+    boxes += roi * box_strides.x;
+    if (slot == 0) image_of[roi] = whole_up_to(LOAD(BOX_TYPE, 1, boxes), images - 1);
+    const bool is_row = slot < ROW_SPANS;
+    const float low = LOAD(BOX_TYPE, 1, boxes + (is_row ? 2 : 1) * box_strides.y);
+    const float high = LOAD(BOX_TYPE, 1, boxes + (is_row ? 4 : 3) * box_strides.y);
+    const int index = is_row ? slot : slot - ROW_SPANS;
+    const int bins = is_row ? POOLED_H : POOLED_W, size = is_row ? plane.x : plane.y;
+#if WEIGHTED
+    Taps list = {taps, (int2)(roi * (tap_room.x + tap_room.y) + (is_row ? 0 : tap_room.x)), -1, 0.0f, 0.0f};
+#if GEOMETRY == CORNER_SAMPLES
+    add_corner_sample(&list, low, high, index, bins, is_row ? PARTS_Y : PARTS_X, size);
+#else
+    add_centred_samples(&list, low, high, index, bins, size);
+#endif
+    settle_cell(&list);
+    settle_cell(&list);
+    spans[item] = list.span;
+#else
+    spans[item] = cells_of_bin(low, high, index, bins, size);
+#endif
+}
+
+#pragma OPENCL FP_CONTRACT ON
+
+kernel void roi_table(TABLE_PARAMETERS) { FILL_TABLE(get_global_id(0)); }
