@@ -16,7 +16,8 @@ from ocl4dnn.graph.forward import ForwardPass
 from ocl4dnn.graph.parameters import Parameters
 from ocl4dnn.graph.wiring import Graph, Value
 from ocl4dnn.layers.inputs import InputLayer
-from ocl4dnn.model import TEST, Source, quoted, read_net, read_weights, suggestion
+from ocl4dnn.layers.python import import_modules
+from ocl4dnn.model import TEST, NetSpec, Source, quoted, read_net, read_weights, suggestion
 from ocl4dnn.ops.tensor import Shape
 from ocl4dnn.runtime.discovery import DeviceChoice
 from ocl4dnn.runtime.memory import Array
@@ -39,13 +40,17 @@ class Net:
         precision: str = "fp32",
         strict: bool = True,
         optimize: bool = True,
+        python_layers: bool = False,
     ) -> None:
         if isinstance(weights, int):
             weights, phase = phase, weights
         if not isinstance(phase, int):
             raise Error(f"the phase must be ocl4dnn.TEST or ocl4dnn.TRAIN, not {phase!r:.80}")
         self._options = Options(precision, optimize)
-        self._graph = graph = Graph(read_net(network_file, phase, level, stages or ()))
+        spec = read_net(network_file, phase, level, stages or ())
+        if python_layers:
+            import_modules(spec.layers)
+        self._graph = graph = self._wire(spec)
         self._parameters = Parameters(graph.nodes, strict)
         self._passes: OrderedDict[tuple[int, int, frozenset[str]], ForwardPass] = OrderedDict()
         self.layers = [node.layer for node in graph.nodes]
@@ -55,8 +60,14 @@ class Net:
         self._derive_shapes(graph.declared)
         if weights is not None and not isinstance(weights, int):
             self._parameters.load(read_weights(weights))
-        self._stream = Stream(device)
+        self._stream = Stream(self._default_device() if device is None else device)
         self._prepare_inputs()
+
+    def _wire(self, spec: NetSpec) -> Graph:
+        return Graph(spec)
+
+    def _default_device(self) -> DeviceChoice:
+        return None
 
     @property
     def params(self) -> "OrderedDict[str, list[ParamBlob]]":
@@ -114,6 +125,8 @@ class Net:
     ) -> list[str]:
         first = 0 if start is None else self._position(start)
         last = len(self.layers) - 1 if end is None else self._position(end)
+        if first > last:
+            raise Error(f"{self._graph.file}: the start layer {start!r} comes after the end layer {end!r}")
         names = self.outputs if end is None else [value.name for value in self._graph.nodes[last].tops]
         if blobs:
             names = list(dict.fromkeys([*names, *([blobs] if isinstance(blobs, str) else blobs)]))
@@ -148,6 +161,8 @@ class Net:
         on_device = is_device_array(values)
         if not on_device:
             values = as_floats(values, fail)
+            if (1,) * (len(blob.shape) - values.ndim) + values.shape == blob.shape:
+                values = values.reshape(blob.shape)  # pycaffe broadcasts, so scripts leave out leading axes of one
         elif values.context != self.queue.context:
             fail("the array belongs to another context; make it on net.queue, or the net with device=its queue")
         elif values.dtype != np.float32 or not values.flags.c_contiguous:

@@ -38,7 +38,7 @@ def located(op: Op, error: Error) -> Error:
 def make_stages(ops: Sequence[Op], device: Device, forced: str | None) -> list[Stage]:
     choices = [_choices(op, device, forced) for op in ops]
     favourites = [next(choice) for choice in choices]
-    device.programs.prepare(launch.source for _, launches in favourites for launch in launches)
+    _build(ops, [launches for _, launches in favourites], device)
     stages = []
     for op, favourite, others in zip(ops, favourites, choices, strict=True):
         for name, launches in itertools.chain([favourite], others):
@@ -47,6 +47,18 @@ def make_stages(ops: Sequence[Op], device: Device, forced: str | None) -> list[S
                 stages.append(Stage(op, name, kernels))
                 break
     return stages
+
+
+def _build(ops: Sequence[Op], launches: Sequence[list[Launch]], device: Device) -> None:
+    try:
+        device.programs.prepare(launch.source for own in launches for launch in own)
+    except Error:
+        # The code may be a plugin's, fused into another layer's kernel, so every layer in that kernel is named.
+        for op, own in zip(ops, launches, strict=True):
+            try:
+                device.programs.prepare(launch.source for launch in own)
+            except Error as error:
+                raise Error(": ".join([*(origin.where for origin in op.origins), str(error)])) from error.__cause__
 
 
 def _choices(op: Op, device: Device, forced: str | None) -> Iterator[tuple[str, list[Launch]]]:

@@ -76,8 +76,11 @@ class Parameters:
 
 
 def _withhold(layer: Layer, params: list[Param], file: str, unused: set[str]) -> None:
+    missing = [param.filler is None or not fillers.is_deterministic(param.filler) for param in params]
     for index, (blob, param) in enumerate(zip(layer.blobs, params, strict=True)):
-        if param.filler is None or not fillers.is_deterministic(param.filler):
+        # Whoever writes a layer's weights by hand, as colorization scripts do, counts on Caffe's bias of zero.
+        is_plain_bias = index > 0 and missing[0] and param.name == "bias" and param.filler is None
+        if missing[index] and not is_plain_bias:
             blob._withhold(
                 f"{layer.where}: {file} holds no {param.name} for this layer{suggestion(layer.name, sorted(unused))}; "
                 f"write net.params[{quoted(layer.name)}][{index}].data first, or pass strict=False to use the filler"

@@ -30,7 +30,7 @@ class Plan:
         for node in segment.nodes:
             node.add_shapes(self.shapes)
             top = [Tensor.new(self.shapes[value]) for value in node.tops]
-            if top:
+            if top or node.layer.ends_on_host:
                 self._ops += node.layer.ops([self._tensors[value] for value in node.bottoms], top, node.position)
             self._tensors.update(zip(node.tops, top, strict=True))
         self._wheres = {node.position: node.layer.where for node in segment.nodes}

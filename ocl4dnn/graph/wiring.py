@@ -38,8 +38,10 @@ class Node:
 
 
 class Graph:
-    def __init__(self, spec: NetSpec) -> None:
-        registry.require_supported(spec.layers)
+    def __init__(self, spec: NetSpec, own_classes: Mapping[str, type[Layer]] | None = None) -> None:
+        """`own_classes` go before the registered ones, in this graph only."""
+        self._own_classes = own_classes or {}
+        registry.require_supported([layer for layer in spec.layers if layer.type not in self._own_classes])
         self.name = spec.name
         self.file = spec.file
         self.nodes: list[Node] = []
@@ -61,7 +63,8 @@ class Graph:
 
     def _add(self, spec: LayerSpec) -> None:
         position = len(self.nodes)
-        layer = registry.create(spec)
+        own = self._own_classes.get(spec.type)
+        layer = own.from_spec(spec) if own else registry.create(spec)
         layer.require_blob_counts(len(spec.bottoms), len(spec.tops))
         for name in spec.bottoms:
             if name not in self.final:

@@ -1,6 +1,25 @@
 """Caffe's layer types. Importing a family's module registers its types."""
 
-from ocl4dnn.layers import activations, batch_norm, convolution, eltwise, forks, inputs, lrn, pieces, reshape, scale  # noqa: F401
+from ocl4dnn.layers import (  # noqa: F401
+    accuracy,
+    activations,
+    batch_norm,
+    convolution,
+    data,
+    eltwise,
+    forks,
+    indexing,
+    inputs,
+    losses,
+    lrn,
+    parameter,
+    pieces,
+    recurrent,
+    reduction,
+    reshape,
+    scale,
+    spp,
+)
 from ocl4dnn.layers.base import Layer
 from ocl4dnn.layers.pooling import Pool
 from ocl4dnn.layers.python import PythonLayer  # noqa: F401

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from ocl4dnn.errors import Error
 from ocl4dnn.layers.base import AnyLayer, Layer
+from ocl4dnn.layers.installed import load_installed
 from ocl4dnn.model import LayerSpec, parse_layer, quoted, suggestion
 from ocl4dnn.runtime.discovery import DeviceChoice
 
@@ -45,6 +46,8 @@ def class_for(spec: LayerSpec) -> type[Layer] | None:
         param = spec.message().python_param
         if (param.module, param.layer) in _stand_ins:
             return _stand_ins[param.module, param.layer]
+    if spec.type not in _classes:
+        load_installed()
     return _classes.get(spec.type)
 
 
@@ -57,10 +60,14 @@ def require_supported(specs: list[LayerSpec]) -> None:
         if firsts.get(spec.type) is spec
     ]
     if faults:
-        raise Error("; ".join(faults))
+        raise Error("; ".join(faults) + load_installed())
 
 
 def create(spec: LayerSpec, device: DeviceChoice = None) -> Layer:
+    try:
+        spec.message()
+    except Error:
+        load_installed()  # a plugin may define the field that is unknown
     require_supported([spec])
     cls = class_for(spec)
     assert cls

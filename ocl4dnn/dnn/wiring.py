@@ -1,0 +1,45 @@
+"""The core net, wired as OpenCV sees a model: every layer's output can be asked for, and no input is overwritten."""
+
+from dataclasses import replace
+from typing import Any
+
+from ocl4dnn import net as core
+from ocl4dnn.dnn.custom import custom_classes
+from ocl4dnn.graph.wiring import Graph
+from ocl4dnn.model import LayerSpec, NetSpec, Source, Weights, read_weights
+
+
+class NetWithoutOverwrites(core.Net):
+    stored: Weights | None
+    """The caffemodel, kept only while some input has no shape and so some layer no blobs."""
+
+    def __init__(self, prototxt: Source, weights: Source | None, **options: Any) -> None:
+        self._weights = weights
+        super().__init__(prototxt, **options)
+        if self.stored:
+            self._parameters.load(self.stored)
+        self._weights = None
+        if self._parameters.complete:
+            self.stored = None
+
+    def _wire(self, spec: NetSpec) -> Graph:
+        self.stored = None if self._weights is None else read_weights(self._weights)
+        return Graph(replace(spec, layers=_with_own_tops(spec.layers)), custom_classes(self.stored))
+
+
+def _with_own_tops(layers: list[LayerSpec]) -> list[LayerSpec]:
+    """The layers with a fresh name for each top that was written in place."""
+    taken = {name for layer in layers for name in (*layer.bottoms, *layer.tops)}
+    latest: dict[str, str] = {}
+    renamed = []
+    for position, layer in enumerate(layers):
+        bottoms = tuple(latest.get(name, name) for name in layer.bottoms)
+        tops = list(layer.tops)
+        for index, (bottom, top) in enumerate(zip(layer.bottoms, layer.tops, strict=False)):
+            if bottom == top:
+                while tops[index] in taken:
+                    tops[index] += f"#{position}"
+                taken.add(tops[index])
+                latest[top] = tops[index]
+        renamed.append(replace(layer, bottoms=bottoms, tops=tuple(tops)))
+    return renamed

@@ -1,0 +1,53 @@
+"""pycaffe's global switches. They only take note, so that a program may still fork after calling them."""
+
+import operator
+import os
+import warnings
+from typing import Any, NoReturn
+
+from ocl4dnn.errors import Error
+from ocl4dnn.runtime.discovery import matching_devices
+
+_mode: str | None = None
+_gpu_index: int | None = None
+
+
+def set_mode_cpu() -> None:
+    """Nets made from now on run on a CPU, if one has an OpenCL runtime."""
+    global _mode
+    _mode = "cpu"
+
+
+def set_mode_gpu() -> None:
+    """Nets made from now on run on a GPU, if there is one."""
+    global _mode
+    _mode = "gpu"
+
+
+def set_device(device_id: int) -> None:
+    """Which GPU to use, counted in the order of `ocl4dnn devices`."""
+    global _gpu_index
+    try:
+        _gpu_index = operator.index(device_id)
+    except TypeError:
+        raise Error(f"set_device takes the number of a GPU, not {device_id!r:.80}; Net(device=) takes names") from None
+
+
+def set_random_seed(seed: int) -> None:
+    """Has no effect: fillers draw the same values in every run."""
+
+
+def chosen_device() -> str | None:
+    """What the switches ask for. The environment goes first, since it is how one steers a script without editing it."""
+    kind = _mode or (None if _gpu_index is None else "gpu")
+    if kind is None or os.environ.get("OCL4DNN_DEVICE"):
+        return None
+    if not matching_devices(kind):
+        if _mode:
+            warnings.warn(f"set_mode_{kind}(): no {kind.upper()} has OpenCL; using the best device", stacklevel=4)
+        return None
+    return kind if kind == "cpu" or _gpu_index is None else f"gpu:{_gpu_index}"
+
+
+def get_solver(*args: Any, **kwargs: Any) -> NoReturn:
+    raise Error("there are no solvers: ocl4dnn is forward only. Train in Caffe, then load the caffemodel here")

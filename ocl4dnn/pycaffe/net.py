@@ -1,0 +1,148 @@
+"""`ocl4dnn.Net`: the core net with the rest of pycaffe's methods."""
+
+import itertools
+import os
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ocl4dnn import net as core
+from ocl4dnn.engine.arrays import as_floats
+from ocl4dnn.errors import Error
+from ocl4dnn.layers.base import Layer
+from ocl4dnn.model import Source, quoted, read_weights, write_weights
+from ocl4dnn.ops.tensor import format_shape
+from ocl4dnn.pycaffe import modes
+from ocl4dnn.runtime.memory import Array
+
+
+class Net(core.Net):
+    """A network from a prototxt and, optionally, a caffemodel. Weights and phase may come in either order."""
+
+    _memory_batches: Iterator[dict[str, Array]] | None = None
+
+    def _default_device(self) -> str | None:
+        return modes.chosen_device()
+
+    @property
+    def layer_dict(self) -> "OrderedDict[str, Layer]":
+        return OrderedDict((layer.name, layer) for layer in self.layers)
+
+    @property
+    def top_names(self) -> "OrderedDict[str, list[str]]":
+        return OrderedDict((node.layer.name, [value.name for value in node.tops]) for node in self._graph.nodes)
+
+    @property
+    def bottom_names(self) -> "OrderedDict[str, list[str]]":
+        return OrderedDict((node.layer.name, [value.name for value in node.bottoms]) for node in self._graph.nodes)
+
+    # Private in pycaffe too, but its own examples use them.
+    @property
+    def _layer_names(self) -> list[str]:
+        return [layer.name for layer in self.layers]
+
+    @property
+    def _blob_names(self) -> list[str]:
+        return list(self.blobs)
+
+    def forward_all(self, blobs: Iterable[str] | None = None, **inputs: Any) -> dict[str, Array]:
+        """Run on any number of items, in batches of the inputs' present size. The arrays that come back are new."""
+        arrays = self._equally_long(inputs)
+        blobs = [blobs] if isinstance(blobs, str) else list(blobs or ())
+        total = len(next(iter(arrays.values())))
+        parts: dict[str, list[Array]] = {}
+        with self._stream.lock:
+            size = self._blob(next(iter(arrays))).num or max(total, 1)
+            for first in range(0, max(total, 1), size):
+                # The last batch is padded, because a Reshape layer may have the batch size written into it.
+                batch = {name: _padded(array[first : first + size], size) for name, array in arrays.items()}
+                for name, output in self.forward(blobs, None, None, **batch).items():
+                    kept = output[: total - first] if output.shape[:1] == (size,) else np.atleast_1d(output)
+                    parts.setdefault(name, []).append(kept.copy())
+        for name, outputs in parts.items():
+            if len({output.shape[1:] for output in outputs}) > 1:
+                self._fail(f"the shape of {quoted(name)} differs between batches; call forward for each of them")
+        return {name: np.concatenate(outputs) for name, outputs in parts.items()}
+
+    def set_input_arrays(self, data: Any, labels: Any) -> None:
+        """Give the MemoryData layer its items. Each forward pass takes the next batch, going round."""
+        node = next((node for node in self._graph.nodes if node.layer.type == "MemoryData"), None)
+        if node is None:
+            self._fail("set_input_arrays needs a MemoryData layer; write net.blobs[name].data instead")
+        arrays = self._equally_long(dict(zip((value.name for value in node.tops), (data, labels), strict=False)))
+        shapes = {name: self.blobs[name].shape for name in arrays}
+        size, total = self.blobs[node.tops[0].name].num, len(data)
+        if not total or not size or total % size:
+            node.layer.fail(f"{total} items are not a whole number of batches of {size}")
+        for index, (name, array) in enumerate(arrays.items()):
+            if (array.size != total) if index else (array.shape[1:] != shapes[name][1:]):
+                node.layer.fail(f"{format_shape(array.shape)} does not fit batches of {format_shape(shapes[name])}")
+        self._memory_batches = (
+            {name: array[first : first + size].reshape(shapes[name]) for name, array in arrays.items()}
+            for first in itertools.cycle(range(0, total, size))
+        )
+
+    def _run(self, inputs: Mapping[str, Any], *args: Any, **options: Any) -> list[str]:
+        starts_later = len(args) > 1 and args[1] is not None and self._position(args[1]) > 0
+        if self._memory_batches and not starts_later:
+            inputs = {**next(self._memory_batches), **inputs}
+        return super()._run(inputs, *args, **options)
+
+    def copy_from(self, weights: Source) -> None:
+        """Take the blobs of the layers that a caffemodel has by the same name."""
+        with self._stream.lock:
+            self._parameters.load(read_weights(weights))
+
+    def share_with(self, other: core.Net) -> None:
+        """Use the very blobs of the layers that another net has by the same name. An edit then shows in both."""
+        if not isinstance(other, core.Net):
+            self._fail(f"share_with takes a Net, not {type(other).__name__}")
+        self._require_input_shapes()
+        other._require_input_shapes()
+        theirs = other.params
+        pairs = [(layer, theirs[layer.name]) for layer in self.layers if layer.name in theirs]
+        for layer, blobs in pairs:
+            own, given = ([format_shape(blob.shape) for blob in side] for side in (layer.blobs, blobs))
+            if own != given:
+                layer.fail(f"it has blobs of [{', '.join(own)}], but the other net's are [{', '.join(given)}]")
+        for layer, blobs in pairs:
+            for blob, owner in zip(layer.blobs, blobs, strict=True):
+                blob._share(owner)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the weights as a caffemodel. A failure leaves `path` as it was."""
+        with self._stream.lock:
+            if not self._parameters.complete:
+                self._require_input_shapes()
+            layers = [
+                (
+                    node.layer.name,
+                    node.layer.type,
+                    [value.name for value in node.bottoms],
+                    [value.name for value in node.tops],
+                    [blob._constant().compute() for blob in node.layer.blobs],
+                )
+                for node in self._graph.nodes
+            ]
+            write_weights(path, self._graph.name, layers)
+
+    def backward(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise Error("there is no backward pass: ocl4dnn is forward only")
+
+    forward_backward_all = backward
+
+    def _equally_long(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
+        arrays = {name: as_floats(values, self._fail) for name, values in inputs.items()}
+        if len({array.shape[:1] for array in arrays.values()}) != 1 or any(not a.ndim for a in arrays.values()):
+            found = ", ".join(f"{name} of {format_shape(array.shape)}" for name, array in arrays.items())
+            self._fail(f"the inputs must have equally many items along their first axis; got {found or 'none'}")
+        return arrays
+
+    def _fail(self, cause: str) -> NoReturn:
+        raise Error(f"{self._graph.file}: {cause}")
+
+
+def _padded(items: Array, size: int) -> Array:
+    return items if len(items) == size else np.pad(items, [(0, size - len(items))] + [(0, 0)] * (items.ndim - 1))
