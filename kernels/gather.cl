@@ -5,16 +5,12 @@
 #include "lanes.h"
 
 #define load_int1(p) (*(p))
-#define AT(name, row) (name + name##_offset + outer * name##_strides.s0 + row * name##_strides.s1 + inner * name##_strides.s2)
+#define AT(name, row) \
+    (name + name##_offset + outer * name##_strides.s0 + row * name##_strides.s1 + inner * name##_strides.s2)
 
-#if WIDTH > 1
-CPU_KERNEL
-#else
-kernel
-#endif
-void gather(TENSOR(const SOURCE_TYPE, source), int4 source_strides, TENSOR(const INDEX_TYPE, indices),
-            int4 indices_strides, TENSOR(TARGET_TYPE, target), int4 target_strides, int4 shape, int source_rows,
-            int run) {
+ITEM_KERNEL void gather(TENSOR(const SOURCE_TYPE, source), int4 source_strides, TENSOR(const INDEX_TYPE, indices),
+                        int4 indices_strides, TENSOR(TARGET_TYPE, target), int4 target_strides, int4 shape,
+                        int source_rows, int run) {
     if (WIDTH == 1) run = 1;
     const int item = get_global_id(0), runs = CEIL_DIV(shape.s2, run);
     const int first = item % runs * run, row = item / runs % shape.s1, outer = item / runs / shape.s1;

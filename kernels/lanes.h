@@ -7,11 +7,15 @@ typedef float floats;
 typedef int ints;
 #define LANE_NUMBERS 0
 #define TO_FLOATS convert_float
+#define AS_INTS as_int
+#define ITEM_KERNEL kernel
 #else
 typedef PASTE(float, WIDTH) floats;
 typedef PASTE(int, WIDTH) ints;
 #define LANE_NUMBERS PASTE(FIRST_, WIDTH)((int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15))
 #define TO_FLOATS PASTE(convert_float, WIDTH)
+#define AS_INTS PASTE(as_int, WIDTH)
+#define ITEM_KERNEL CPU_KERNEL
 #endif
 #define FIRST_4(v) (v).lo.lo
 #define FIRST_8(v) (v).lo

@@ -20,12 +20,6 @@ INLINE floats term(floats x) { return TERM; }
     source += source_offset + outer * source_strides.s0 + part * share * source_strides.s1 + inner * source_strides.s2; \
     target += target_offset + outer * target_strides.s0 + part * target_strides.s1 + inner * target_strides.s2;
 
-#if WIDTH > 1
-#define ITEM_KERNEL CPU_KERNEL
-#else
-#define ITEM_KERNEL kernel
-#endif
-
 // A work-item owns WIDTH sums that are neighbours along `inner`, where the source is adjacent unless WIDTH is 1.
 ITEM_KERNEL void reduce_columns(PARAMS) {
     const int item = get_global_id(0), vectors = CEIL_DIV(shape.s2, WIDTH);

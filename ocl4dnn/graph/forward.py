@@ -88,10 +88,15 @@ class ForwardPass:
         shapes.update((value, plan.shapes[value]) for value in segment.carried)
         carried = [self._buffer(value, shapes[value]) for value in segment.carried]
         results = [self._result_buffer(value, plan.shapes[value]) for value in segment.stored]
+        written = carried + results
+        for node, state_shapes in plan.stateful:
+            old, new = node.states.advance(state_shapes, stream)
+            sources += old
+            written += new
         if timings is None:
-            plan.routine.launch(stream, sources + carried + results)
+            plan.routine.launch(stream, sources + written)
         else:
-            timings += plan.routine.profile(stream, sources + carried + results)
+            timings += plan.routine.profile(stream, sources + written)
         for value, buffer in zip(segment.stored, results, strict=True):
             blob = self._blobs[value.name]
             if to_host:

@@ -1,11 +1,13 @@
 """Gives layers their learned values: from a caffemodel, from each other, or from fillers."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from ocl4dnn.blob import ParamBlob
+from ocl4dnn.errors import Error
 from ocl4dnn.graph.wiring import Node, Value
 from ocl4dnn.layers.base import Layer, Param
-from ocl4dnn.model import StoredBlob, Weights, fillers, quoted, suggestion
+from ocl4dnn.model import StoredBlob, Weights, blob_to_array, fillers, quoted, suggestion
 from ocl4dnn.ops.constant import Array
 from ocl4dnn.ops.tensor import Shape, format_shape
 
@@ -17,6 +19,7 @@ class Parameters:
 
     def __init__(self, nodes: Sequence[Node], strict: bool) -> None:
         self._strict = strict
+        self._layers = [node.layer for node in nodes]
         self._waiting = [node for node in nodes if not node.is_input]
         self._ready: list[tuple[Layer, list[Param]]] = []
         self._files: list[Weights] = []
@@ -35,6 +38,7 @@ class Parameters:
             if is_known and node.layer.blobs
         ]
         for layer, params in fresh:
+            _take_inline(layer, params)
             self._share(layer, params)
         for weights in self._files:
             self._copy(weights, fresh)
@@ -62,17 +66,44 @@ class Parameters:
 
     def _copy(self, weights: Weights, layers: list[tuple[Layer, list[Param]]]) -> None:
         # Everything is checked first, so that a file that does not fit changes nothing.
+        stored = self._match(weights)
         found = [
-            (layer, _stored_arrays(layer, params, weights)) for layer, params in layers if layer.name in weights.layers
+            (layer, _arrays(layer, params, stored[layer], weights.file)) for layer, params in layers if layer in stored
         ]
         for layer, arrays in found:
-            for blob, array in zip(layer.blobs, arrays, strict=True):
-                blob._assign(array)
+            _assign(layer, arrays)
         if self._strict:
             unused = weights.layers.keys() - {layer.name for layer, _ in layers}
             for layer, params in layers:
-                if layer.name not in weights.layers:
+                if layer not in stored:
                     _withhold(layer, params, weights.file, unused)
+
+    def _match(self, weights: Weights) -> dict[Layer, list[StoredBlob]]:
+        """Layers of one name take the file's in order. A single one takes the last, as in Caffe."""
+        by_name: defaultdict[str, list[Layer]] = defaultdict(list)
+        for layer in self._layers:
+            if layer.blobs and layer.name in weights.layers:
+                by_name[layer.name].append(layer)
+        matches: dict[Layer, list[StoredBlob]] = {}
+        for name, layers in by_name.items():
+            namesakes = weights.namesakes.get(name) if len(layers) > 1 else None
+            matches.update(zip(layers, namesakes or [weights.layers[name]], strict=False))
+        return matches
+
+
+def _assign(layer: Layer, arrays: list[Array]) -> None:
+    for blob, array in zip(layer.blobs, arrays, strict=True):
+        blob._assign(array)
+
+
+def _take_inline(layer: Layer, params: list[Param]) -> None:
+    """`blobs { }` in the prototxt take the place of the fillers."""
+    try:
+        stored = [StoredBlob(blob_to_array(blob), legacy=False) for blob in layer.message.blobs]
+    except Error as error:
+        layer.fail(str(error))
+    if stored:
+        _assign(layer, _arrays(layer, params, stored, "the prototxt"))
 
 
 def _withhold(layer: Layer, params: list[Param], file: str, unused: set[str]) -> None:
@@ -87,20 +118,25 @@ def _withhold(layer: Layer, params: list[Param], file: str, unused: set[str]) ->
             )
 
 
-def _stored_arrays(layer: Layer, params: list[Param], weights: Weights) -> list[Array]:
-    stored = layer.arrange_stored(weights.layers[layer.name], params)
+def _arrays(layer: Layer, params: list[Param], stored: Sequence[StoredBlob], file: str) -> list[Array]:
+    stored = layer.arrange_stored(stored, params)
     if len(stored) != len(params):
         needed = ", ".join(param.name for param in params)
-        layer.fail(f"it needs {len(params)} blob(s) ({needed}), but {weights.file} holds {len(stored)} for it")
+        layer.fail(f"it needs {len(params)} blob(s) ({needed}), but {file} holds {len(stored)} for it")
     for blob, param in zip(stored, params, strict=True):
         if not _has_shape(blob, param.shape):
             layer.fail(
-                f"it needs {param.name} of {format_shape(param.shape)}, "
-                f"but {weights.file} holds {format_shape(blob.array.shape)}"
+                f"it needs {param.name} of {format_shape(param.shape)}, but {file} holds {format_shape(blob.array.shape)}"
             )
     return [blob.array for blob in stored]
 
 
 def _has_shape(blob: StoredBlob, shape: Shape) -> bool:
     """Old files pad a shape with ones, and forks disagree on which side."""
-    return [size for size in blob.array.shape if size != 1] == [size for size in shape if size != 1]
+    return _unpadded(blob.array.shape) == _unpadded(shape)
+
+
+def _unpadded(shape: Shape) -> Shape:
+    """Ones between other sizes stay: a 1x7 kernel is not a 7x1 one."""
+    places = [axis for axis, size in enumerate(shape) if size != 1]
+    return shape[places[0] : places[-1] + 1] if places else ()

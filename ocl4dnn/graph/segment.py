@@ -27,23 +27,40 @@ class Plan:
         self._tensors = {value: Tensor.new(shape) for value, shape in self.shapes.items()}
         self._reads = [tensor.storage for tensor in self._tensors.values()]
         self._ops: list[Op] = []
+        self._old_states: list[Tensor] = []
+        self._new_states: list[Tensor] = []
+        self.stateful: list[tuple[Node, list[Shape]]] = []
+        """The routine takes their old states after the segment's reads, and their new ones after its results."""
         for node in segment.nodes:
-            node.add_shapes(self.shapes)
-            top = [Tensor.new(self.shapes[value]) for value in node.tops]
-            if top or node.layer.ends_on_host:
-                self._ops += node.layer.ops([self._tensors[value] for value in node.bottoms], top, node.position)
-            self._tensors.update(zip(node.tops, top, strict=True))
+            self._add(node)
         self._wheres = {node.position: node.layer.where for node in segment.nodes}
-        self.routine = self._compile(self._ops, segment.carried + segment.stored, options)
+        self.routine = self._compile(self._ops, segment.carried + segment.stored, options, self._new_states)
         self._replayed = segment.replayed
         self._replay: Routine | None = None
 
-    def _compile(self, ops: list[Op], results: Sequence[Value], options: Options) -> Routine:
+    def _add(self, node: Node) -> None:
+        node.add_shapes(self.shapes)
+        bottom = [self._tensors[value] for value in node.bottoms]
+        top = [Tensor.new(self.shapes[value]) for value in node.tops]
+        self._tensors.update(zip(node.tops, top, strict=True))
+        if states := node.layer.state_shapes([tensor.shape for tensor in bottom]):
+            self.stateful.append((node, states))
+            for shape in states:
+                self._old_states.append(Tensor.new(shape))
+                self._new_states.append(Tensor.new(shape))
+            bottom, top = bottom + self._old_states[-len(states) :], top + self._new_states[-len(states) :]
+        if top or node.layer.ends_on_host:
+            self._ops += node.layer.ops(bottom, top, node.position)
+
+    def _compile(
+        self, ops: list[Op], results: Sequence[Value], options: Options, new_states: Sequence[Tensor] = ()
+    ) -> Routine:
         copies = [
             Pointwise(self._tensors[value], Tensor.new(self.shapes[value]), origins=self._origin(value))
             for value in results
         ]
-        return Routine([*ops, *copies], self._reads + [copy.target.storage for copy in copies], self._device, options)
+        others = [*self._old_states, *(copy.target for copy in copies), *new_states]
+        return Routine([*ops, *copies], self._reads + [tensor.storage for tensor in others], self._device, options)
 
     def _origin(self, value: Value) -> tuple[Origin, ...]:
         return (Origin(value.writer, self._wheres[value.writer]),)

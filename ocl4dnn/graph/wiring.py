@@ -1,11 +1,12 @@
 """Layers joined by the names of their blobs, with the shapes that follow. Needs no device."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ocl4dnn.blob import require_storable
 from ocl4dnn.errors import Error
+from ocl4dnn.graph.states import States
 from ocl4dnn.layers import registry
 from ocl4dnn.layers.base import Layer
 from ocl4dnn.layers.inputs import InputLayer
@@ -26,6 +27,7 @@ class Node:
     layer: Layer
     bottoms: tuple[Value, ...]
     tops: tuple[Value, ...]
+    states: States = field(default_factory=States, compare=False)
 
     @property
     def is_input(self) -> bool:

@@ -88,12 +88,14 @@ class Clip(Elementwise):
 
 @register("ELU")
 class ELU(Elementwise):
-    """NVCaffe's `lambda` multiplies the positive side only."""
-
     param_field = "elu_param"
 
+    def setup(self) -> None:
+        if getattr(self.param, "lambda") != 1:
+            self.fail("NVCaffe's lambda is not supported")
+
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
-        return [Step("x > 0.0f ? x * b : a * (exp(x) - 1.0f)", (self.param.alpha, getattr(self.param, "lambda")))]
+        return [Step("x > 0.0f ? x : a * (exp(x) - 1.0f)", (self.param.alpha,))]
 
 
 @register("Sigmoid")

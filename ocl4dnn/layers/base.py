@@ -119,6 +119,13 @@ class Layer:
         """The ops that compute the tops. All tensors are dense, and no two share memory. Changes no state."""
         raise NotImplementedError
 
+    def state_shapes(self, bottom: Sequence[Shape]) -> list[Shape]:
+        """What a net keeps for the layer between forward passes, starting from zeros.
+
+        In a net, `lower` gets the old states after its bottoms and writes the new ones after its tops.
+        """
+        return []
+
     def top_dtypes(self, bottom: Sequence[str]) -> list[str]:
         """The element types of the tops when the layer is called alone. In a net every blob is float32."""
         return [bottom[0] if bottom else "float32"] * self.top_count

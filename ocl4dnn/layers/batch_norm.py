@@ -66,8 +66,9 @@ class BatchNorm(Layer):
             ops.map(bottom[0], Step(AFFINE, tuple(operand(part, top[0].shape) for part in parts)), into=top[0])
             return ops
         source = around(bottom[0], 1)
-        centred = ops.map(source, Step(_SUBTRACT, (_channel_means(ops, source, VALUES).broadcast(source.shape),)))
-        factors = ops.map(_channel_means(ops, centred, SQUARES), Step("rsqrt(x + a)", (self.eps,)))
+        share = source.shape[1] / max(source.size, 1)
+        centred = ops.map(source, Step(_SUBTRACT, (ops.channel_sums(source, VALUES, share).broadcast(source.shape),)))
+        factors = ops.map(ops.channel_sums(centred, SQUARES, share), Step("rsqrt(x + a)", (self.eps,)))
         steps = [Step(MULTIPLY, (factors.broadcast(source.shape),))]
         if self.scales:
             steps.append(Step(AFFINE, tuple(operand(flushed(self.weights(index)), source.shape) for index in (3, 4))))
@@ -81,13 +82,6 @@ def _affine(part: int, eps: float, mean: Array, variance: Array, factor: Array, 
     scale, bias = scale_and_bias or (1.0, 0.0)
     slope: Array = scale / np.sqrt(variance * weight + eps)
     return bias - mean * weight * slope if part else slope
-
-
-def _channel_means(ops: Ops, source: Tensor, term: str) -> Tensor:
-    """From images x channels x pixels to 1 x channels."""
-    images, channels, pixels = source.shape
-    sums = ops.sum(source.transpose(0, 2, 1), term).reshape(1, images, channels)
-    return ops.sum(sums, scale=1 / max(images * pixels, 1)).reshape(1, channels)
 
 
 @register("MVN")

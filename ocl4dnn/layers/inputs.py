@@ -1,6 +1,7 @@
 """Layers whose tops the caller fills."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ocl4dnn.layers.base import Count, Layer
 from ocl4dnn.layers.registry import register
@@ -22,15 +23,17 @@ class InputLayer(Layer):
         """What a top holds until the caller fills it, if not zeros."""
         return None
 
+    def for_each_top(self, field: str) -> list[Any]:
+        """A repeated field that has a value for each top, one for all, or none."""
+        values = list(getattr(self.param, field))
+        if len(values) not in (0, 1, self.top_count):
+            self.fail(f"it has {len(values)} {field}s for {self.top_count} tops; give one for each, or one for all")
+        return values * self.top_count if len(values) == 1 else values
+
 
 @register("Input")
 class Input(InputLayer):
     param_field = "input_param"
 
     def declared_shapes(self) -> Sequence[Shape | None]:
-        shapes = [tuple(shape.dim) for shape in self.param.shape]
-        if len(shapes) not in (0, 1, self.top_count):
-            self.fail(f"it has {len(shapes)} shapes for {self.top_count} tops; give one for each, or one for all")
-        if len(shapes) == self.top_count:
-            return shapes
-        return [shapes[0] if shapes else None] * self.top_count
+        return [tuple(shape.dim) for shape in self.for_each_top("shape")] or [None] * self.top_count

@@ -8,6 +8,7 @@ import numpy as np
 
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Array, Constant, Derived
+from ocl4dnn.ops.gather import Gather
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.reduce import VALUES, Reduce
 from ocl4dnn.ops.steps import Step
@@ -15,7 +16,7 @@ from ocl4dnn.ops.tensor import Shape, Tensor
 
 
 class Ops(list[Op]):
-    """A list of ops. Each method appends one and returns its result, a new tensor unless `into` is given."""
+    """A list of ops. Each method appends to it and returns the result, a new tensor unless `into` is given."""
 
     def map(self, source: Tensor, *steps: Step, into: Tensor | None = None) -> Tensor:
         target = into.reshape(*source.shape) if into else Tensor.new(source.shape)
@@ -28,6 +29,27 @@ class Ops(list[Op]):
         target = into.reshape(*shape) if into else Tensor.new(shape)
         self.append(Reduce(source, target, term, scale))
         return target
+
+    def total(self, source: Tensor, term: str = VALUES, scale: float = 1.0, into: Tensor | None = None) -> Tensor:
+        """Over all axes."""
+        return self.sum(source.reshape(1, source.size, 1), term, scale, into)
+
+    def channel_sums(self, source: Tensor, term: str = VALUES, scale: float = 1.0) -> Tensor:
+        """From images x channels x pixels to 1 x channels."""
+        images, channels, _ = source.shape
+        planes = self.sum(source.transpose(0, 2, 1), term)
+        return self.sum(planes.reshape(1, images, channels), scale=scale).reshape(1, channels)
+
+    def take(self, source: Tensor, indices: Tensor, into: Tensor | None = None) -> Tensor:
+        """Along the middle one of three axes. The result has the shape of `indices`."""
+        target = into.reshape(*indices.shape) if into else Tensor.new(indices.shape)
+        self.append(Gather(source, indices, target))
+        return target
+
+    def take_rows(self, source: Tensor, indices: Tensor, into: Tensor | None = None) -> Tensor:
+        """The same, with one list of indices for every position of the outer axes."""
+        shape = (source.shape[0], indices.size, source.shape[2])
+        return self.take(source, indices.reshape(indices.size).broadcast(shape, 1), into)
 
 
 def around(tensor: Tensor, axis: int, end: int | None = None) -> Tensor:

@@ -9,7 +9,6 @@ import numpy as np
 from ocl4dnn.layers.base import Layer
 from ocl4dnn.layers.lowering import Ops
 from ocl4dnn.ops.constant import Array, Derived
-from ocl4dnn.ops.gather import Gather
 from ocl4dnn.ops.tensor import MOST_ELEMENTS, Shape, Tensor, format_shape
 
 
@@ -97,11 +96,7 @@ class Taps:
 def unfold(ops: Ops, source: Tensor, axes: Sequence[Axis], into: Tensor | None = None) -> Tensor:
     """What each tap sees at each output: from A x positions x B to A x (taps x outputs) x B."""
     count = math.prod(axis.kernel * axis.output for axis in axes)
-    shape = (source.shape[0], count, source.shape[2])
-    target = into.reshape(*shape) if into else Tensor.new(shape)
-    positions = Tensor.of(Derived((count,), _positions, tuple(axes), "int32"))
-    ops.append(Gather(source, positions.broadcast(shape, 1), target))
-    return target
+    return ops.take_rows(source, Tensor.of(Derived((count,), _positions, tuple(axes), "int32")), into)
 
 
 def _positions(*axes: Axis) -> Array:

@@ -67,7 +67,7 @@ class Reduce(Op):
 
 def _program(op: Reduce, device: Capabilities, width: int) -> Source:
     types = op.source.ctype, op.target.ctype
-    group = _group(device)
+    group = halving_group(device)
     return specialise("reduce.cl", SOURCE_TYPE=types[0], TARGET_TYPE=types[1], TERM=op.term, WIDTH=width, GROUP=group)
 
 
@@ -77,12 +77,13 @@ def _arguments(op: Reduce) -> list[Argument]:
     return [*views, target.shape[1], float(op.scale)]
 
 
-def _group(device: Capabilities) -> int:
+def halving_group(device: Capabilities) -> int:
+    """A work-group size that is a power of two."""
     return 1 << min(256, device.max_group_size).bit_length() - 1
 
 
 def _team(rows: int, device: Capabilities) -> int:
-    return min(_group(device), 1 << max(rows // 8, 1).bit_length())
+    return min(halving_group(device), 1 << max(rows // 8, 1).bit_length())
 
 
 def _one_by_one(op: Reduce, device: Capabilities) -> Launch:
@@ -102,6 +103,6 @@ def _along_rows(op: Reduce, device: Capabilities) -> Launch:
 
 
 def _in_teams(op: Reduce, device: Capabilities) -> Launch:
-    group, team = _group(device), _team(op.source.shape[1] // op.target.shape[1], device)
+    group, team = halving_group(device), _team(op.source.shape[1] // op.target.shape[1], device)
     grid = (ceil_div(op.target.size * team, group) * group,)
     return Launch(_program(op, device, 1), "reduce_in_teams", [*_arguments(op), team], grid, (group,))

@@ -1,0 +1,33 @@
+"""Device memory that a recurrent layer keeps from one forward pass to the next."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ocl4dnn.engine.stream import Stream
+from ocl4dnn.ops.tensor import Shape
+from ocl4dnn.runtime.memory import Buffer, allocate, upload
+
+
+class States:
+    """Two sets of buffers take turns, so that a replay still finds what the last pass read."""
+
+    def __init__(self) -> None:
+        self._shapes: Sequence[Shape] = []
+        self._old: list[Buffer] = []
+        self._new: list[Buffer] = []
+
+    def advance(self, shapes: Sequence[Shape], stream: Stream) -> tuple[list[Buffer], list[Buffer]]:
+        """The buffers that the next pass reads and writes. States of new shapes start from zeros."""
+        if shapes != self._shapes:
+            self._old, self._new = ([_zeros(shape, stream) for shape in shapes] for _ in range(2))
+            self._shapes = shapes
+        self._old, self._new = self._new, self._old
+        return self._old, self._new
+
+
+def _zeros(shape: Shape, stream: Stream) -> Buffer:
+    buffer = allocate(stream.device, 4 * math.prod(shape))
+    upload(stream.queue, buffer, np.zeros(shape, np.float32))
+    return buffer
