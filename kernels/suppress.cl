@@ -1,6 +1,6 @@
 // Non-maximum suppression. For each image and class: of the `most_ranked` best scores above `least_score`, best first
 // and the lower index first among equals, keeps each box that no kept one overlaps by more than the threshold.
-// Writes `most_kept` rows of score, x1, y1, x2, y2; those left over are NaN.
+// A box is x1, y1, x2, y2 and any further values. Writes `most_kept` rows of a score and a box; the spare ones are NaN.
 //
 // A work-group owns one image and class. It never sorts the whole list: it takes the best BATCH candidates that are
 // left, ranks and thins them out, and stops when it has enough. Each of its GROUP items takes WIDTH at a time.
@@ -29,14 +29,13 @@ typedef VECTOR(WIDTH) Floats;
 #define ITEM ((int)get_local_id(0))
 #define FOR_EACH(i, first, end) for (int i = (first) + ITEM; i < (end); i += GROUP)
 #define FOR_VECTORS(v, first, end) FOR_EACH(v, (first) / WIDTH, CEIL_DIV(end, WIDTH))
-#define ROW 5
 
 // Candidates in order of rank.
 typedef struct {
     Keys unranked[BATCH / WIDTH];
-    Floats score[BATCH / WIDTH], x1[BATCH / WIDTH], y1[BATCH / WIDTH], x2[BATCH / WIDTH], y2[BATCH / WIDTH];
+    Floats x1[BATCH / WIDTH], y1[BATCH / WIDTH], x2[BATCH / WIDTH], y2[BATCH / WIDTH];
     Floats overlap[BATCH / WIDTH];  // the largest with any kept box
-    int counter;
+    int index[BATCH], counter;
 } Batch;
 #define AT(vectors, i) ((SHARED float *)(vectors))[i]
 
@@ -108,7 +107,7 @@ INLINE ulong next_bound(const global ulong *keys, int listed, ulong taken_from, 
 
 // Fills the batch with the candidates whose keys lie in [bound, taken_from), and returns their number.
 INLINE int fill_batch(SHARED Batch *batch, const global ulong *keys, int listed, ulong bound, ulong taken_from,
-                      const global float *scores, int step, const global float *boxes) {
+                      const global float *boxes, int box_size) {
     SHARED ulong *unranked = (SHARED ulong *)batch->unranked;
     FOR_EACH(i, 0, listed) {
         if (keys[i] - bound < taken_from - bound) unranked[CLAIM(&batch->counter)] = keys[i];
@@ -123,8 +122,8 @@ INLINE int fill_batch(SHARED Batch *batch, const global ulong *keys, int listed,
         Counts better = 0;
         for (int v = 0; v < CEIL_DIV(size, WIDTH); ++v) better += one_if_at_least(batch->unranked[v], unranked[i]);
         const int rank = lane_sum(better) - 1, index = ~(uint)unranked[i];
-        const float4 box = LOAD(float, 4, boxes + 4 * index);
-        AT(batch->score, rank) = scores[index * step];
+        const float4 box = LOAD(float, 4, boxes + box_size * index);
+        batch->index[rank] = index;
         AT(batch->x1, rank) = box.s0;
         AT(batch->y1, rank) = box.s1;
         AT(batch->x2, rank) = box.s2;
@@ -154,20 +153,21 @@ CPU_KERNEL
 #else
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 #endif
-void suppress(TENSOR(const float, scores), int4 score_strides, TENSOR(const float, boxes), int2 box_strides,
-              global float *target, int target_offset, global ulong *keys, int keys_offset, int keys_per_list,
-              int classes, int skipped_class, int count, int most_ranked, int most_kept, float least_score,
+void suppress(TENSOR(const float, scores), int count, int classes, TENSOR(const float, boxes), int box_sets,
+              int box_size, global float *target, int target_offset, int most_kept, global ulong *keys,
+              int keys_offset, int keys_per_list, int skipped_class, int most_ranked, float least_score,
               float threshold, float eta) {
-    const int list = get_group_id(0), image = list / classes, label = list % classes, step = score_strides.s2;
-    scores += scores_offset + image * score_strides.s0 + label * score_strides.s1;
-    boxes += boxes_offset + image * box_strides.s0 + label * box_strides.s1;
-    target += target_offset + list * most_kept * ROW;
+    const int list = get_group_id(0), image = list / classes, label = list % classes, row = 1 + box_size;
+    scores += scores_offset + image * count * classes + label;
+    boxes += boxes_offset + (box_sets > 1 ? list : image) * count * box_size;
+    target += target_offset + list * most_kept * row;
     keys += list * keys_per_list;
+    count = label == skipped_class ? 0 : count;
 
     SHARED Batch batch;
     if (ITEM == 0) batch.counter = 0;
     SYNC();
-    const int listed = list_candidates(scores, step, label == skipped_class ? 0 : count, least_score, keys, &batch.counter);
+    const int listed = list_candidates(scores, classes, count, least_score, keys, &batch.counter);
     const int end = min(listed, most_ranked);
     int taken = 0, kept = 0;
     ulong taken_from = ULONG_MAX;
@@ -175,9 +175,9 @@ void suppress(TENSOR(const float, scores), int4 score_strides, TENSOR(const floa
         // Any size from half the room upwards will do, which makes the bisection short.
         const int wanted = min(end - taken, BATCH / 2), room = min(BATCH, 2 * wanted);
         const ulong bound = next_bound(keys, listed, taken_from, taken + wanted, taken + room, &batch.counter);
-        const int size = min(fill_batch(&batch, keys, listed, bound, taken_from, scores, step, boxes), end - taken);
+        const int size = min(fill_batch(&batch, keys, listed, bound, taken_from, boxes, box_size), end - taken);
         for (int k = 0; k < kept; ++k) {
-            const float4 box = LOAD(float, 4, target + k * ROW + 1);
+            const float4 box = LOAD(float, 4, target + k * row + 1);
             FOR_VECTORS(v, 0, size) compare(&batch, v, box);
         }
         SYNC();
@@ -187,8 +187,8 @@ void suppress(TENSOR(const float, scores), int4 score_strides, TENSOR(const floa
             const int at = min(next, size - 1);
             const float4 box = (float4)(AT(batch.x1, at), AT(batch.y1, at), AT(batch.x2, at), AT(batch.y2, at));
             if (found && ITEM == 0) {
-                target[kept * ROW] = AT(batch.score, at);
-                STORE(float, 4, box, target + kept * ROW + 1);
+                target[kept * row] = scores[batch.index[at] * classes];
+                for (int i = 0; i < box_size; ++i) target[kept * row + 1 + i] = boxes[batch.index[at] * box_size + i];
             }
             FOR_VECTORS(v, next + 1, size) compare(&batch, v, box);
             kept += found;
@@ -198,5 +198,5 @@ void suppress(TENSOR(const float, scores), int4 score_strides, TENSOR(const floa
         taken += size;
         taken_from = bound;
     }
-    FOR_EACH(i, kept * ROW, most_kept * ROW) target[i] = NAN;
+    FOR_EACH(i, kept * row, most_kept * row) target[i] = NAN;
 }

@@ -9,9 +9,6 @@ from ocl4dnn.ops.tensor import Tensor, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import specialise
 
-ROW = 5
-"""A kept box is its score, x1, y1, x2, y2."""
-
 _BATCH = 256
 
 
@@ -22,9 +19,9 @@ class Suppress(Op):
     scores: Tensor
     """Images x boxes x classes."""
     boxes: Tensor
-    """Images x (1 or classes) x boxes x 4."""
+    """Images x (1 or classes) x boxes x 4 or more: x1, y1, x2, y2, and values that are only passed on."""
     target: Tensor
-    """Images x classes x the most boxes to keep x `ROW`."""
+    """Images x classes x the most boxes to keep x a score and a box."""
     overlap: float
     """The largest intersection over union that is allowed."""
     most_ranked: int
@@ -45,14 +42,12 @@ class Suppress(Op):
 
     def _launches(self, group: int, width: int) -> list[Launch]:
         images, count, classes = self.scores.shape
-        sets = self.boxes.shape[1]
+        _, sets, _, box_size = self.boxes.shape
         keys_per_list = round_up(count + 1, width)
         keys = Tensor.new((images * classes, keys_per_list, 2), "int32")  # 64 bits each
         arguments: list[Argument] = [
-            *(self.scores, (count * classes, 1, classes, 0)),
-            *(self.boxes, (sets * count * 4, count * 4 if sets > 1 else 0)),
-            *(self.target, keys, keys_per_list, classes, self.skipped_class),
-            *(count, min(self.most_ranked, count), self.target.shape[2]),
+            *(self.scores, count, classes, self.boxes, sets, box_size, self.target, self.target.shape[2]),
+            *(keys, keys_per_list, self.skipped_class, min(self.most_ranked, count)),
             *(float(self.least_score), float(self.overlap), float(self.eta)),
         ]
         source = specialise("suppress.cl", GROUP=group, WIDTH=width, BATCH=_BATCH, PIXEL=float(self.in_pixels))

@@ -1,3 +1,14 @@
 """The layer types that forks of Caffe added."""
 
-from ocl4dnn.layers.forks import detection_output, normalize, priors, rearrange  # noqa: F401
+from ocl4dnn.layers.forks import (  # noqa: F401
+    bn,
+    detection_output,
+    nd_pooling,
+    normalize,
+    priors,
+    proposal,
+    rearrange,
+    resize,
+    sequences,
+    yolo,
+)

@@ -14,7 +14,7 @@ from ocl4dnn.ops.constant import Array, Derived
 from ocl4dnn.ops.host import Host
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.steps import Step
-from ocl4dnn.ops.suppress import ROW, Suppress
+from ocl4dnn.ops.suppress import Suppress
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
 _LOWEST = float(np.finfo(np.float32).min)
@@ -53,9 +53,8 @@ class DetectionOutput(Layer):
         needs = [(0, 4 * self._sets, "box offsets"), (1, classes, f"scores for num_classes: {classes}")]
         if self.param.normalized_bbox:
             needs += [(3, 2, "objectness scores"), (4, 4, "offsets to the priors")][: len(bottom) - 3]
-        elif len(bottom) > 3 or self.param.clip:
-            if len(bottom) != 4 or len(bottom[3]) != 4:
-                self.fail("with normalized_bbox: false, clip needs the image as a fourth and last bottom")
+        elif (len(bottom) > 3 or self.param.clip) and [len(shape) for shape in bottom[3:]] != [4]:
+            self.fail("with normalized_bbox: false, clip needs the image as a fourth and last bottom")
         for index, each, meaning in needs:
             shape = bottom[index]
             if not shape or shape[0] != bottom[0][0] or math.prod(shape[1:]) != priors * each:
@@ -81,7 +80,7 @@ class DetectionOutput(Layer):
             gate = Step("a < b ? 0.0f : x", (objectness, param.objectness_score))
             ops.append(Pointwise(scores, scores := Tensor.new(scores.shape), (gate,)))
         most_ranked = _at_most(count, self.stated("top_k", param.nms_param))
-        kept = Tensor.new((images, param.num_classes, _at_most(most_ranked, param.keep_top_k), ROW))
+        kept = Tensor.new((images, param.num_classes, _at_most(most_ranked, param.keep_top_k), 5))
         suppress = Suppress(
             scores,
             boxes,
@@ -93,7 +92,7 @@ class DetectionOutput(Layer):
             skipped_class=param.background_label_id,
             in_pixels=not param.normalized_bbox,
         )
-        return [*ops, suppress, Host((kept,), partial(detection_rows, most_per_image=param.keep_top_k))]
+        return [*ops, suppress, Host((kept,), partial(_rows, most_per_image=param.keep_top_k))]
 
     def _decode(self, bottom: Sequence[Tensor], images: int, count: int, ops: list[Op]) -> Tensor:
         param = self.param
@@ -128,8 +127,8 @@ def _at_most(count: int, limit: int | None) -> int:
     return count if limit is None or limit < 0 else min(count, limit)
 
 
-def detection_rows(kept: Array, most_per_image: int = -1) -> list[Array]:
-    """The top of a detector from what `Suppress` kept: by image, then by label, then by falling score."""
+def _rows(kept: Array, most_per_image: int) -> list[Array]:
+    """What `Suppress` kept, by image, then by label, then by falling score."""
     images, classes, depth, _ = kept.shape
     scores = kept[..., 0].reshape(images, classes * depth)
     wanted = ~np.isnan(scores)
@@ -138,13 +137,17 @@ def detection_rows(kept: Array, most_per_image: int = -1) -> list[Array]:
             _keep_best(scores[image], wanted[image], most_per_image)
     found = np.flatnonzero(wanted)
     if not found.size:
-        rows = np.full((images, 7), -1, np.float32)
-        rows[:, 0] = np.arange(images)
-    else:
-        rows = np.empty((found.size, 7), np.float32)
-        rows[:, 0], rows[:, 1] = np.divmod(found // depth, classes)
-        rows[:, 2:] = kept.reshape(-1, ROW)[found]
+        return [nothing_found(images)]
+    rows = np.empty((found.size, 7), np.float32)
+    rows[:, 0], rows[:, 1] = np.divmod(found // depth, classes)
+    rows[:, 2:] = kept.reshape(-1, 5)[found]
     return [rows[None, None]]
+
+
+def nothing_found(images: int) -> Array:
+    rows = np.full((1, 1, images, 7), -1, np.float32)
+    rows[..., 0] = np.arange(images)
+    return rows
 
 
 def _keep_best(scores: Array, wanted: Array, most: int) -> None:

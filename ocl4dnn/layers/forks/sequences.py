@@ -1,0 +1,63 @@
+"""The layers around the recurrent part of text recognisers."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ocl4dnn.layers.base import Count, Layer
+from ocl4dnn.layers.registry import register
+from ocl4dnn.ops.base import Op
+from ocl4dnn.ops.constant import Array, Derived
+from ocl4dnn.ops.ctc import DecodeGreedily
+from ocl4dnn.ops.pointwise import copy
+from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
+
+
+def _one_sequence(steps: int, sequences: int) -> Tensor:
+    """A `cont` that is 0 at the first step and 1 afterwards."""
+    return Tensor.of(Derived((steps,), _after_first, (steps,))).broadcast((steps, sequences))
+
+
+def _after_first(steps: int) -> Array:
+    return np.arange(steps) > 0
+
+
+@register("ContinuationIndicator")
+class ContinuationIndicator(Layer):
+    """Makes LSTM's `cont`, for `batch_size` sequences or for as many as one axis of a bottom has."""
+
+    param_field = "continuation_indicator_param"
+    bottoms = Count(most=1)
+
+    def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
+        param = self.param
+        if not param.time_step or not (param.HasField("axis") if bottom else param.batch_size):
+            self.fail("it needs a positive time_step, and either a positive batch_size or a bottom and its axis")
+        return [(param.time_step, bottom[0][self.require_axis(param.axis, bottom[0])] if bottom else param.batch_size)]
+
+    def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
+        return [copy(_one_sequence(*top[0].shape), top[0])]
+
+
+@register("CTCGreedyDecoder")
+class CTCGreedyDecoder(Layer):
+    """From T x N x C scores and a T x N `cont` to N x T x 1 x 1 labels. A second top is minus their scores' sum."""
+
+    param_field = "ctc_decoder_param"
+    bottoms = Count(exactly=2)
+    tops = Count(least=1, most=2)
+
+    def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
+        scores, going = bottom
+        if len(scores) < 3 or math.prod(scores[3:]) != 1 or going[:2] != scores[:2] or math.prod(going[2:]) != 1:
+            self.fail(f"the bottoms must be T x N x C and T x N, not {format_shape(scores)} and {format_shape(going)}")
+        if max(self.param.blank_index, 0) >= scores[2]:
+            self.fail(f"blank_index must be one of the {scores[2]} classes")
+        return [(scores[1], scores[0], 1, 1), (scores[1], 1, 1, 1)][: self.top_count]
+
+    def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
+        scores = bottom[0].reshape(*bottom[0].shape[:3])
+        blank = self.param.blank_index if self.param.blank_index >= 0 else scores.shape[2] - 1
+        costs = top[1] if len(top) == 2 else Tensor.new(scores.shape[1:2])
+        return [DecodeGreedily(scores, bottom[1], top[0], costs, blank, self.param.ctc_merge_repeated)]

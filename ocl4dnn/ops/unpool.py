@@ -1,0 +1,36 @@
+"""The reverse of max pooling."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+from ocl4dnn.ops.base import Argument, Candidate, Launch, Op
+from ocl4dnn.ops.tensor import Tensor
+from ocl4dnn.runtime.capabilities import Capabilities
+from ocl4dnn.runtime.source import specialise
+
+
+@dataclass(frozen=True)
+class Unpool(Op):
+    """Puts each value of `source` at the place in its plane of `target` that `mask` names. The rest are zeros."""
+
+    source: Tensor
+    mask: Tensor
+    target: Tensor
+    faults: Tensor
+    """For each plane, whether an index was outside it."""
+
+    writes: ClassVar[tuple[str, ...]] = ("target", "faults")
+
+    def candidates(self, device: Capabilities) -> Iterator[Candidate]:
+        if device.is_gpu:
+            yield Candidate("gpu_group", partial(self._launches, min(512, device.max_group_size)))
+        yield Candidate("universal", partial(self._launches, 1))
+
+    def _launches(self, group: int) -> list[Launch]:
+        source = specialise("unpool.cl", MASK_TYPE=self.mask.ctype, GROUP=group)
+        count, places = (math.prod(tensor.shape[2:]) for tensor in (self.source, self.target))
+        arguments: list[Argument] = [self.source, self.mask, count, self.target, places, self.faults]
+        return [Launch(source, "unpool", arguments, (self.faults.size * group,), (group,))]
