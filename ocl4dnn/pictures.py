@@ -6,7 +6,7 @@ from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ocl4dnn.archives import read_array
 from ocl4dnn.errors import Error
@@ -82,7 +82,7 @@ def open_picture(source: str | os.PathLike[str] | IO[bytes], channels: int = 3) 
             image.load()
             ImageOps.exif_transpose(image, in_place=True)
             return _converted(image, MODES[channels])
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise Error(f"{name}: is not a picture of a known format") from None
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
         raise Error(f"{name}: cannot be read: {getattr(error, 'strerror', None) or error}") from error

@@ -13,6 +13,10 @@ from ocl4dnn.model.wording import escaped
 
 COMMANDS = {
     "run": "run a net and show its outputs",
+    "time": "time each layer on the device",
+    "check": "find the first layer that differs from a recording, another device or fp32",
+    "record": "store every layer's tops as a case for `check`",
+    "info": "show layers, shapes, parameters, FLOPs and memory, without a device",
     "devices": "list the OpenCL devices",
 }
 

@@ -54,9 +54,8 @@ def open_net(args: argparse.Namespace) -> tuple[Net, str | None]:
     """The net, and the weights file that it was given."""
     load_plugins(args)
     weights = args.weights if args.weights is not None else beside(args.net, ".caffemodel")
-    extra: dict[str, Any] = {"python_layers": True} if args.python_layers else {}
-    state = {"level": args.level, "stages": args.stage}
-    return Net(args.net, weights, args.phase, **state, device=args.device, precision=args.precision, **extra), weights
+    options = {"device": args.device, "precision": args.precision, "python_layers": args.python_layers}
+    return Net(args.net, weights, args.phase, level=args.level, stages=args.stage, **options), weights
 
 
 def load_plugins(args: argparse.Namespace) -> None:

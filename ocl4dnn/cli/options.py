@@ -1,6 +1,7 @@
 """The options that several commands share."""
 
 import argparse
+import contextlib
 import math
 import re
 
@@ -12,13 +13,12 @@ from ocl4dnn.model import TEST, TRAIN
 from ocl4dnn.ops.tensor import Shape
 
 
-def add_net_options(parser: argparse.ArgumentParser, *, optional: bool = False, caffe_flags: bool = False) -> None:
-    """The net, its weights and its state. With `caffe_flags`, also in the spelling of the `caffe` program."""
+def add_net_options(parser: argparse.ArgumentParser, *, caffe_flags: bool = False) -> None:
+    """A net's weights, state and shapes. With `caffe_flags`, also in the spelling of the `caffe` program."""
 
     def flags(name: str) -> list[str]:
         return [f"--{name}", f"-{name}"] if caffe_flags else [f"--{name}"]
 
-    parser.add_argument("net", metavar="NET", nargs="?" if optional else None, help="a prototxt")
     group = parser.add_argument_group("net")
     group.add_argument(*flags("weights"), metavar="FILE", help="a caffemodel (default: the one named like NET)")
     group.add_argument(*flags("phase"), type=_phase, default=TEST, metavar="TEST|TRAIN", help="default: TEST")
@@ -67,9 +67,10 @@ def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object, for scripts")
 
 
-def add_run_options(parser: argparse.ArgumentParser, *, optional: bool = False, caffe_flags: bool = False) -> None:
+def add_run_options(parser: argparse.ArgumentParser, *, caffe_flags: bool = False) -> None:
     """All that `loading.load` reads, and --json."""
-    add_net_options(parser, optional=optional, caffe_flags=caffe_flags)
+    parser.add_argument("net", metavar="NET", nargs="?" if caffe_flags else None, help="a prototxt")
+    add_net_options(parser, caffe_flags=caffe_flags)
     add_input_options(parser)
     add_device_options(parser)
     add_code_options(parser)
@@ -96,6 +97,13 @@ def positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
     return int(text)
+
+
+def not_negative(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of 0 or more")
 
 
 def _scale(text: str) -> NDArray[np.float32]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ocl4dnn.engine.routine import Timing
 from ocl4dnn.graph.wiring import Node, Value
+from ocl4dnn.layers.base import Layer
 from ocl4dnn.net import Net
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Constant
@@ -26,7 +27,7 @@ class LayerTime:
     seconds: float = 0.0
     flops: int = 0
     nbytes: int = 0
-    fused: list[str] = field(default_factory=list)
+    fused: list[Layer] = field(default_factory=list)
     """The other layers that its kernels compute."""
     fused_into: str | None = None
 
@@ -52,7 +53,7 @@ class LayerTime:
             "type": self.node.layer.type,
             "tops": {value.name: shape for value, shape in zip(self.node.tops, self.shapes, strict=True)},
             "kernels": self.kernels + ["copy"] * self.copies,
-            "fused": self.fused,
+            "fused": [layer.name for layer in self.fused],
             "fused_into": self.fused_into,
             "ms": self.seconds * 1e3,
             "flops": self.flops,
@@ -64,10 +65,13 @@ def layer_times(net: Net, passes: Sequence[list[Timing]]) -> list[LayerTime]:
     """The median over passes that `Net._profile` has just made."""
     shapes = _shapes_of_last_pass(net)
     rows = [LayerTime(node, [shapes[value] for value in node.tops]) for node in net._graph.nodes]
+    hosts: dict[int, LayerTime] = {}
     alike = [timings for timings in passes if len(timings) == len(passes[-1])]
     for timings in zip(*alike, strict=True):
         stage = timings[-1].stage
         first, *others = (rows[position] for position in positions(stage.op, default=len(rows) - 1))
+        if is_copy(stage.op):
+            first = hosts.get(first.node.position, first)
         first.seconds += statistics.median(timing.seconds for timing in timings)
         first.flops += stage.op.flops
         first.nbytes += bytes_moved(stage.op)
@@ -78,7 +82,8 @@ def layer_times(net: Net, passes: Sequence[list[Timing]]) -> list[LayerTime]:
         for other in others:
             if other.fused_into is None:
                 other.fused_into = first.node.layer.name
-                first.fused.append(other.node.layer.name)
+                hosts[other.node.position] = first
+                first.fused.append(other.node.layer)
     return rows
 
 

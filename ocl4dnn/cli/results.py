@@ -1,7 +1,7 @@
 """What a blob's values mean to a person: classes, detections, or just numbers."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +16,10 @@ _MOST_VALUES_SHOWN = 64
 _MOST_VALUES_IN_JSON = 4096
 
 
-class Detection(NamedTuple):
+@dataclass(frozen=True)
+class Detection:
     image: int
-    index: int  # type: ignore[assignment]
+    index: int
     label: str
     score: float
     box: list[float]
@@ -82,7 +83,7 @@ class Result:
     def as_json(self, top: int, threshold: float) -> dict[str, Any]:
         content: dict[str, Any] = {"shape": self.values.shape, **self.statistics()}
         if self.holds_detections:
-            content["detections"] = [item._asdict() for item in self.detections(threshold)]
+            content["detections"] = [asdict(item) for item in self.detections(threshold)]
         elif self.holds_classes:
             keys = ("index", "label", "score")
             content["top"] = [[dict(zip(keys, item, strict=True)) for item in row] for row in self.top_classes(top)]

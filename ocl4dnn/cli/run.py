@@ -8,7 +8,7 @@ from ocl4dnn.archives import write_arrays
 from ocl4dnn.cli import printing, results
 from ocl4dnn.cli.labels import Labels, read_labels
 from ocl4dnn.cli.loading import Loaded, beside, load
-from ocl4dnn.cli.options import add_run_options, positive
+from ocl4dnn.cli.options import add_run_options, not_negative, positive
 from ocl4dnn.cli.profile import LayerTime, layer_times
 from ocl4dnn.cli.results import Result
 from ocl4dnn.errors import Error
@@ -23,9 +23,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--blob", nargs="+", action="extend", default=[], metavar="NAME", help="also show and save these inner blobs"
     )
     group.add_argument("--output", metavar="FILE", help="save the blobs as .npz, or a single one as .npy")
+    group.add_argument("--draw", metavar="FILE.png", help="picture the result, or the channels of each --blob")
     group.add_argument("--labels", metavar="FILE", help="class names, one a line (default: NET's .labels file)")
     group.add_argument("--top", type=positive, default=5, metavar="K", help="classes to show (default: 5)")
-    group.add_argument("--threshold", type=float, default=0.5, metavar="T", help="least detection score (default: 0.5)")
+    group.add_argument(
+        "--threshold", type=not_negative, default=0.5, metavar="T", help="least detection score (default: 0.5)"
+    )
 
 
 def main(args: argparse.Namespace) -> int:
@@ -33,6 +36,10 @@ def main(args: argparse.Namespace) -> int:
     found = _forward(loaded, args)
     if args.output:
         _save(args.output, found, args.blob)
+    if args.draw:
+        from ocl4dnn.cli.draw import draw
+
+        draw(args.draw, found, loaded, args)
     loaded.feed()
     rows = layer_times(loaded.net, [loaded.net._profile()])  # a second pass, with nothing left to build or allocate
     if args.json:
@@ -46,9 +53,9 @@ def main(args: argparse.Namespace) -> int:
     for result in found:
         print()
         results.show(result, args.top, args.threshold)
-    if args.output:
+    if saved := [("Saved", path) for path in (args.output, args.draw) if path]:
         print()
-        printing.facts([("Saved", args.output)])
+        printing.facts(saved)
     return 0
 
 

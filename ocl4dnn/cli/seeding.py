@@ -104,7 +104,7 @@ def seeded_values(
         assert isinstance(node.layer, InputLayer)
         use = next(_special_uses(graph, value, known), None)
         values = node.layer.initial_values(node.tops.index(value), shape)
-        if values is not None and (use is None or not values.any() or _role(use) is _LABELS):
+        if values is not None:
             words = "the values of its filler"
         elif use:
             make, words = _role(use)

@@ -1,0 +1,171 @@
+"""Compare a net, layer by layer, with recorded cases or with a live run on another device or in fp32."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ocl4dnn.cli import FAILED, REFUSED, complain, printing
+from ocl4dnn.cli.loading import load, load_plugins, open_net
+from ocl4dnn.cli.options import (
+    add_code_options,
+    add_device_options,
+    add_input_options,
+    add_json_option,
+    add_net_options,
+    not_negative,
+)
+from ocl4dnn.errors import Error
+from ocl4dnn.model import TEST
+from ocl4dnn.net import Net
+from ocl4dnn.regression import recording
+from ocl4dnn.regression.case import DESCRIPTION, Case, find_cases
+from ocl4dnn.regression.checking import check, for_precision
+from ocl4dnn.regression.description import Description
+from ocl4dnn.regression.outcome import LayerOutcome, Outcome
+from ocl4dnn.regression.stepping import starting_values, walk
+
+# Options that a case settles for itself, with the values that they have when they are not given.
+_SETTLED_BY_CASE: dict[str, Any] = {"input": [], "shape": [], "stage": [], "phase": TEST, "level": 0, "seed": 0}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", nargs="+", type=Path, metavar="DIR|NET", help="cases, folders of cases, or a prototxt to run twice"
+    )
+    group = parser.add_argument_group("comparison")
+    group.add_argument("--isolate", action="store_true", help="feed each layer the expected bottoms")
+    group.add_argument("--against", metavar="D", help="expect what this device gives in fp32, and not a recording")
+    group.add_argument("--tolerance", type=not_negative, metavar="T", help="in place of the case's general one")
+    group.add_argument("--update", action="store_true", help="record again the cases that do not pass")
+    group.add_argument("--report", metavar="FILE.html", help="write a page with plots and difference maps")
+    group.add_argument("--verbose", action="store_true", help="of several cases, show the layers that pass too")
+    add_net_options(parser)
+    add_input_options(parser)
+    add_device_options(parser)
+    add_code_options(parser)
+    add_json_option(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    targets = [found for path in args.paths for found in ([path] if _is_net(path) else find_cases(path))]
+    _require_consistent(args, targets)
+    load_plugins(args)
+    outcomes: list[Outcome] = []
+    errors: dict[str, str] = {}
+    updated: list[str] = []
+    for target in targets:
+        try:
+            if outcome := _check_and_update(target, args, updated):
+                if not args.json:
+                    _show(outcome, brief=len(targets) > 1 and not args.verbose, several=len(targets) > 1)
+                outcomes.append(outcome if args.report else outcome.without_arrays())
+        except Error as error:
+            complain(error)
+            errors[str(target)] = str(error)
+    failed = [outcome for outcome in outcomes if outcome.failures]
+    if args.report and outcomes:
+        from ocl4dnn.cli.report import write_report
+
+        write_report(args.report, outcomes, errors)
+    if args.json:
+        cases = [outcome.as_json() for outcome in outcomes]
+        printing.print_json({"passed": not failed and not errors, "cases": cases, "errors": errors, "updated": updated})
+    else:
+        printing.facts(("Updated", folder) for folder in updated)
+        if len(targets) > 1:
+            unchecked = f", {len(errors)} could not be checked" if errors else ""
+            printing.line(printing.bold(f"{len(outcomes) - len(failed)} passed, {len(failed)} failed{unchecked}"))
+    return REFUSED if errors else FAILED if failed and not args.update else 0
+
+
+def _is_net(path: Path) -> bool:
+    return path.name != DESCRIPTION and (path.is_file() or (path.suffix == ".prototxt" and not path.is_dir()))
+
+
+def _require_consistent(args: argparse.Namespace, targets: list[Path]) -> None:
+    net = next(filter(_is_net, targets), None)
+    if net and args.against is None and args.precision == "fp32":
+        raise Error(f"{net}: a net needs --against DEVICE or --precision to compare with; a recorded case is a folder")
+    if args.update and (net or args.against or args.isolate or args.weights or args.precision != "fp32"):
+        raise Error("--update records a case as it stands, in fp32: no NET, --against, --isolate or --weights")
+    for name, usual in _SETTLED_BY_CASE.items():
+        if getattr(args, name) != usual and not all(map(_is_net, targets)):
+            raise Error(f"--{name} applies to a prototxt; a case has its own")
+
+
+def _check_and_update(target: Path, args: argparse.Namespace, updated: list[str]) -> Outcome | None:
+    if _is_net(target):
+        return _check_net(target, args)
+    case = Case.read(target)
+    net, start = case.open(args.weights, device=args.device, precision=args.precision, python_layers=args.python_layers)
+    rules = _rules(case.description, args)
+    if args.against is not None:
+        reference, _ = case.open(args.weights, device=args.against, python_layers=args.python_layers)
+        layers = check(net, start, dict(walk(reference, start)), replace(rules, sample={}), isolate=args.isolate)
+        return Outcome(str(target), [("Case", str(target)), *_sides(_run_of(reference), net, args)], layers)
+    try:
+        expected = case.expected(net._graph)
+    except Error:
+        if not args.update:
+            raise
+        outcome = None  # the net has changed, or the values are lost
+    else:
+        facts = [("Case", str(target)), *_sides(case.description.oracle or "the recording", net, args)]
+        outcome = Outcome(str(target), facts, check(net, start, expected, rules, isolate=args.isolate))
+    if args.update and (outcome is None or outcome.failures):
+        recording.update(case, net, start)
+        updated.append(str(target))
+    return outcome
+
+
+def _check_net(path: Path, args: argparse.Namespace) -> Outcome:
+    given = {**vars(args), "net": str(path)}
+    loaded = load(argparse.Namespace(**given))
+    reference, _ = open_net(argparse.Namespace(**given | {"device": args.against or args.device, "precision": "fp32"}))
+    start = starting_values(reference, {name: item.values for name, item in loaded.inputs.items()})
+    layers = check(loaded.net, start, dict(walk(reference, start)), _rules(Description(), args), isolate=args.isolate)
+    return Outcome(str(path), [*loaded.facts()[:-1], *_sides(_run_of(reference), loaded.net, args)], layers)
+
+
+def _rules(description: Description, args: argparse.Namespace) -> Description:
+    rules = for_precision(description, args.precision)
+    return rules if args.tolerance is None else replace(rules, tolerance=args.tolerance)
+
+
+def _run_of(net: Net) -> str:
+    return f"{net.device}, {net._options.precision}"
+
+
+def _sides(expected: str, net: Net, args: argparse.Namespace) -> list[tuple[str, str]]:
+    return [("Expected", expected), ("Actual", _run_of(net) + (", each layer in isolation" if args.isolate else ""))]
+
+
+def _show(outcome: Outcome, *, brief: bool, several: bool) -> None:
+    failures = outcome.failures
+    if brief and not failures:
+        printing.line(printing.Styled("ok", "green"), f"  {outcome.title}")
+        return
+    if several:
+        print()
+    printing.facts(outcome.facts)
+    print()
+    layers = failures if brief else outcome.layers
+    fused = [">Fused"] if any(layer.worst(fused=True) for layer in layers) else []
+    printing.table(["Layer", "Type", ">Error", *fused, ">Tolerance", "Verdict"], [_row(x, bool(fused)) for x in layers])
+    print()
+    printing.line(outcome.summary)
+    if failures:
+        printing.line(printing.Styled(f"first divergence: {failures[0].name}", "bold red"))
+        for text in failures[0].explanation():
+            printing.line(f"  {text}")
+    else:
+        printing.line(printing.Styled("no divergence", "bold green"))
+    if several:
+        print()
+
+
+def _row(layer: LayerOutcome, with_fused: bool) -> list[printing.Cell]:
+    error, fused, tolerance = layer.figures()
+    verdict = printing.Styled(layer.verdict, "bold red" if layer.failed else "green" if layer.comparisons else "dim")
+    return [layer.name, layer.type, error, *[fused] * with_fused, tolerance, verdict]

@@ -1,0 +1,143 @@
+"""What can be known of a net without a device, also when some of its layers are unsupported or wrong."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ocl4dnn.cli.inputs import input_shapes
+from ocl4dnn.cli.seeding import complete_shapes
+from ocl4dnn.errors import Error
+from ocl4dnn.graph.parameters import Parameters
+from ocl4dnn.graph.wiring import Graph, Node, Value
+from ocl4dnn.layers import registry
+from ocl4dnn.model import NetSpec, Weights
+from ocl4dnn.ops.base import Op
+from ocl4dnn.ops.tensor import Shape, Storage, Tensor
+from ocl4dnn.plan import plan
+from ocl4dnn.plan.buffers import share_buffers
+from ocl4dnn.plan.layout import Memory
+
+_TYPICAL_MEMORY = Memory(8, "fp32")
+
+
+@dataclass
+class LayerFacts:
+    name: str
+    type: str
+    bottoms: Sequence[str]
+    tops: dict[str, Shape | None]
+    params: int = 0
+    """Values that it shares with an earlier layer are not counted."""
+    flops: int = 0
+    fault: str | None = None
+
+
+@dataclass
+class Survey:
+    layers: list[LayerFacts]
+    inputs: dict[str, Shape | None] = field(default_factory=dict)
+    outputs: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    activation_bytes: int = 0
+    """With layers fused and buffers reused, but without kernels' scratch space."""
+
+    @property
+    def is_complete(self) -> bool:
+        return not any(layer.fault or None in layer.tops.values() for layer in self.layers)
+
+
+def survey(spec: NetSpec, chosen_shapes: list[tuple[str, Shape]], weights: Weights | None) -> Survey:
+    result = Survey([LayerFacts(item.name, item.type, item.bottoms, dict.fromkeys(item.tops)) for item in spec.layers])
+    usable = _usable_layers(spec, result.layers)
+    graph = Graph(replace(spec, layers=[spec.layers[index] for index in usable]))
+    rows = [result.layers[index] for index in usable]
+    result.inputs = input_shapes(graph, chosen_shapes)
+    shapes = _derive_shapes(graph, result.inputs, rows)
+    if None in result.inputs.values() and not any(row.fault for row in rows):
+        result.inputs = complete_shapes(graph, result.inputs)
+        shapes = _derive_shapes(graph, result.inputs, rows)
+    known = [node for node in graph.nodes if all(value in shapes for value in node.bottoms + node.tops)]
+    result.faults = [layer.fault for layer in result.layers if layer.fault]
+    result.faults += _count_params(known, shapes, rows, weights)
+    result.outputs = graph.outputs if len(usable) == len(spec.layers) else []
+    result.activation_bytes = _count_work(graph, known, shapes, rows)
+    return result
+
+
+def _usable_layers(spec: NetSpec, rows: list[LayerFacts]) -> list[int]:
+    """Those that can be made, and follow only such layers. One that works in place is taken to keep the shape."""
+    usable = []
+    lost: set[str] = set()
+    for index, (layer, row) in enumerate(zip(spec.layers, rows, strict=True)):
+        try:
+            registry.create(layer).require_blob_counts(len(layer.bottoms), len(layer.tops))
+        except Error as error:
+            row.fault = str(error)
+        if row.fault or lost.intersection(layer.bottoms):
+            lost.update(set(layer.tops) - set(layer.bottoms))
+        else:
+            usable.append(index)
+    return usable
+
+
+def _derive_shapes(graph: Graph, inputs: dict[str, Shape | None], rows: list[LayerFacts]) -> dict[Value, Shape]:
+    shapes = {value: shape for value in graph.declared if (shape := inputs[value.name]) is not None}
+    for node, row in zip(graph.nodes, rows, strict=True):
+        if not node.is_input and all(value in shapes for value in node.bottoms):
+            try:
+                node.add_shapes(shapes)
+            except Error as error:
+                row.fault = str(error)
+        row.tops = {value.name: shapes.get(value) for value in node.tops}
+    return shapes
+
+
+def _count_params(
+    nodes: list[Node], shapes: dict[Value, Shape], rows: list[LayerFacts], weights: Weights | None
+) -> list[str]:
+    """Returns what is wrong with the weights."""
+    faults = []
+    try:
+        parameters = Parameters(nodes, strict=True)
+        parameters.settle(shapes)
+        if weights:
+            parameters.load(weights)
+    except Error as error:
+        faults.append(str(error))
+    seen = set()
+    for node in nodes:
+        for blob in node.layer.blobs:
+            if blob._values not in seen:
+                seen.add(blob._values)
+                rows[node.position].params += blob.count
+                faults += [blob._values.missing.partition("; write net.params")[0]] if blob._values.missing else []
+                if blob._values.array is None:
+                    blob._assign(np.zeros(blob.shape, np.float32))  # costs nothing, unlike a filler
+    return faults
+
+
+def _count_work(graph: Graph, nodes: list[Node], shapes: dict[Value, Shape], rows: list[LayerFacts]) -> int:
+    """Notes each layer's FLOPs, and returns the bytes that all activations need."""
+    tensors = {value: Tensor.new(shape) for value, shape in shapes.items()}
+    outputs = [graph.final[name] for name in graph.outputs]
+    external = {tensors[value].storage for value in (*graph.declared, *outputs) if value in tensors}
+    ops: list[Op] = []
+    for node in nodes:
+        if node.is_input or not node.tops:
+            continue
+        bottom, top = ([tensors[value] for value in side] for side in (node.bottoms, node.tops))
+        own = node.layer.ops(bottom, top, node.position)
+        rows[node.position].flops = sum(op.flops for op in own)
+        ops += [op for op in own if op.outputs]
+        external.update(tensor.storage for op in own if not op.outputs for tensor in op.inputs)
+        external.update(tensor.storage for tensor in top if node.layer.ends_on_host)
+    return sum(storage.nbytes for storage in external) + _workspace_bytes(ops, external)
+
+
+def _workspace_bytes(ops: list[Op], external: set[Storage]) -> int:
+    uses = [
+        [item.storage for item in op.inputs + op.outputs if not item.storage.constant and item.storage not in external]
+        for op in plan(ops, external, _TYPICAL_MEMORY, optimize=True)
+    ]
+    return sum(group[0].nbytes for group in share_buffers(uses))

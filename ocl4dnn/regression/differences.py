@@ -1,0 +1,97 @@
+"""How far two arrays are apart, and where."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ocl4dnn.archives import Array
+from ocl4dnn.ops.tensor import Shape, format_shape
+
+LEAST_SCORE = 0.1
+"""Detections below this score are not compared."""
+_SCORE = 2
+
+
+@dataclass(frozen=True)
+class Difference:
+    error: float
+    index: Shape | None = None
+    """Of the worst element, if one is to blame."""
+    expected: float | None = None
+    actual: float | None = None
+    note: str = ""
+
+    def __str__(self) -> str:
+        if self.index is None:
+            return self.note
+        place = f"at [{', '.join(map(str, self.index))}]"
+        values = f"expected {self.expected:.9g}, got {self.actual:.9g}"
+        return f"{place}: {values}" + (f" ({self.note})" if self.note else "")
+
+
+def largest(values: Array) -> float:
+    """The scale that errors are relative to."""
+    return max(float(np.abs(values[np.isfinite(values)]).max(initial=0)), 1e-30)
+
+
+def gaps(actual: Array, expected: Array) -> Array:
+    """Absolute differences: 0 where NaN or an infinity is matched, and infinite where one is not."""
+    with np.errstate(invalid="ignore"):
+        gap = np.abs(np.subtract(actual, expected, dtype=np.float64))
+    same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+    return np.where(same, 0, np.where(np.isnan(gap), np.inf, gap))
+
+
+def shape_difference(actual: Shape, expected: Shape) -> Difference:
+    return Difference(math.inf, note=f"is {format_shape(actual)}, but {format_shape(expected)} was expected")
+
+
+def elementwise(actual: Array, expected: Array) -> Difference:
+    """`max(abs(actual - expected)) / max(abs(expected))`."""
+    if actual.shape != expected.shape:
+        return shape_difference(actual.shape, expected.shape)
+    return worst_of(gaps(actual, expected), largest(expected), actual, expected)
+
+
+def worst_of(gap: Array, scale: float, actual: Array, expected: Array) -> Difference:
+    if not gap.size:
+        return Difference(0.0)
+    index = tuple(map(int, np.unravel_index(gap.argmax(), gap.shape)))
+    return Difference(float(gap[index]) / scale, index, float(expected[index]), float(actual[index]))
+
+
+def detections(actual: Array, expected: Array, tolerance: float) -> Difference:
+    """SSD rows in any order. A row whose score is within the tolerance of the least may be there or not."""
+    if actual.size % 7 or expected.size % 7:
+        return shape_difference(actual.shape, expected.shape)
+    got, want = actual.reshape(-1, 7), expected.reshape(-1, 7)
+    if np.isfinite(want).all() and not np.isfinite(got).all():
+        return Difference(math.inf, note="holds NaN or an infinity")
+    scale = max(largest(want[want[:, _SCORE] > LEAST_SCORE, _SCORE:]), LEAST_SCORE)
+    slack = min(tolerance * scale, LEAST_SCORE / 2)
+    sure, maybe = ([rows[:, _SCORE] > LEAST_SCORE + margin for rows in (got, want)] for margin in (slack, -slack))
+    if sure[0].sum() > maybe[1].sum() or sure[1].sum() > maybe[0].sum():
+        note = f"has {sure[0].sum()} detection(s) above a score of {LEAST_SCORE}, but {sure[1].sum()} were expected"
+        return Difference(math.inf, note=note)
+    return _nearest_rows(got, want, sure, scale, actual.shape)
+
+
+def unordered_rows(actual: Array, expected: Array) -> Difference:
+    if actual.shape != expected.shape or not actual.size:
+        return elementwise(actual, expected)
+    got, want = actual.reshape(len(actual), -1), expected.reshape(len(expected), -1)
+    return _nearest_rows(got, want, [np.ones(len(got), bool)] * 2, largest(want), actual.shape)
+
+
+def _nearest_rows(got: Array, want: Array, chosen: list[Array], scale: float, shape: Shape) -> Difference:
+    """The worst distance from a chosen row of either side to the nearest row of the other."""
+    pairs = [(row, gaps(want, got[row]).max(axis=1).argmin()) for row in np.flatnonzero(chosen[0])]
+    pairs += [(gaps(got, want[row]).max(axis=1).argmin(), row) for row in np.flatnonzero(chosen[1])]
+    if not pairs:
+        return Difference(0.0)
+    ours, theirs = np.array(pairs).T
+    worst = worst_of(gaps(got[ours], want[theirs]), scale, got[ours], want[theirs])
+    assert worst.index
+    index = np.unravel_index(ours[worst.index[0]] * got.shape[1] + worst.index[1], shape)
+    return replace(worst, index=tuple(map(int, index)), note="the nearest row")

@@ -1,0 +1,52 @@
+"""Running a net one layer at a time, so that values which a later layer overwrites can be seen."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from ocl4dnn.archives import Array
+from ocl4dnn.graph.wiring import Graph, Node, Value
+from ocl4dnn.net import Net
+
+
+def stored_names(graph: Graph) -> dict[Value, str]:
+    """A blob's last value goes by the blob's name, and the nth that a layer computed before that by `name@n`."""
+    writes: Counter[str] = Counter()
+    names = {value: value.name for value in graph.final.values()}
+    for node in graph.nodes:
+        for value in () if node.is_input else node.tops:
+            writes[value.name] += 1
+            names.setdefault(value, f"{value.name}@{writes[value.name]}")
+    return names
+
+
+def feed(net: Net, arrays: Mapping[str, Array]) -> None:
+    for name, array in arrays.items():
+        net._set_input(name, array)
+
+
+def starting_values(net: Net, inputs: Mapping[str, Array]) -> dict[Value, Array]:
+    """Feed a net that has not run yet. Inputs that are not given keep the values that it starts with."""
+    feed(net, inputs)
+    net._require_input_shapes()
+    return {value: net.blobs[value.name].data.copy() for value in net._graph.declared}
+
+
+def run_layer(net: Net, node: Node, bottoms: Sequence[Array]) -> list[Array]:
+    if not node.tops:
+        return []
+    feed(net, {value.name: array for value, array in zip(node.bottoms, bottoms, strict=True)})
+    tops = net.forward(start=node.position, end=node.position)
+    return [tops[value.name].copy() for value in node.tops]
+
+
+def walk(net: Net, start: Mapping[Value, Array]) -> Iterator[tuple[Value, Array]]:
+    """Every value that the layers compute, in order."""
+    values = dict(start)
+    last_reader = {value: node.position for node in net._graph.nodes for value in node.bottoms}
+    for node in net._graph.nodes:
+        if not node.is_input:
+            tops = dict(zip(node.tops, run_layer(net, node, [values[value] for value in node.bottoms]), strict=True))
+            yield from tops.items()
+            values = {
+                value: array for value, array in (values | tops).items() if last_reader.get(value, 0) > node.position
+            }
