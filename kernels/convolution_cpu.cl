@@ -1,9 +1,8 @@
-// Direct convolution, or its transpose, into a channels-last target.
+// Direct convolution, or its transpose, between channels-last tensors.
 // A work-item owns a run of pixels by a run of blocks of output channels, and walks it in register tiles.
 // A transposed convolution is STRIDE_Y * STRIDE_X plain ones, one for each phase: the outputs that use the same taps.
 // Constants: those of register_tile.h; TARGET_TYPE; WINDOW_, STRIDE_ and DILATION_ Y and X; TRANSPOSED; BORDER,
-// whether a tap can fall outside; FLAT, whether source and target pixels correspond one to one; and PICTURE_DEPTH,
-// which if not 0 is the number of channels of a source with any strides.
+// whether a tap can fall outside; and FLAT, whether source and target pixels correspond one to one.
 #include "register_tile.h"
 
 #define TAPS (WINDOW_Y * WINDOW_X)
@@ -44,37 +43,6 @@ INLINE void locate(const Block *block, const int count, int first, int ys[PIXELS
     }
 }
 
-#if PICTURE_DEPTH
-// So few channels that the taps must form the inner loop too. Only tiles on the border pay for checks.
-INLINE void sum_window(vec sums[PIXELS][VECTORS], const int count, Block *block, const int ys[PIXELS],
-                       const int xs[PIXELS], const long offsets[PIXELS]) {
-    bool interior = true;
-    const global float *cells[PIXELS];
-    EACH_PIXEL(p) {
-        cells[p] = block->source + offsets[p];
-        interior &= inside(ys[p], xs[p], block->source_size) &
-                    inside(ys[p] + (WINDOW_Y - 1) * DILATION_Y, xs[p] + (WINDOW_X - 1) * DILATION_X, block->source_size);
-    }
-    float values[PIXELS];
-    if (!BORDER || interior) {
-        const global int *steps = (const global int *)block->zeros;
-        _Pragma("nounroll") for (long index = 0; index < TAPS * PICTURE_DEPTH; ++index) {
-            const long step = steps[index];
-            EACH_PIXEL(p) values[p] = cells[p][step];
-            multiply_add(sums, count, values, block->weights + index * BLOCK);
-        }
-        return;
-    }
-    const global float *weights = block->weights;
-    _Pragma("nounroll") for (int dy = 0; dy < WINDOW_Y * DILATION_Y; dy += DILATION_Y)
-        _Pragma("nounroll") for (int dx = 0; dx < WINDOW_X * DILATION_X; dx += DILATION_X)
-            UNROLL for (int c = 0; c < PICTURE_DEPTH; ++c, weights += BLOCK) {
-                const long step = c * block->strides.s1 + dy * block->strides.s2 + dx * block->strides.s3;
-                EACH_PIXEL(p) values[p] = inside(ys[p] + dy, xs[p] + dx, block->source_size) ? cells[p][step] : 0.0f;
-                multiply_add(sums, count, values, weights);
-            }
-}
-#else
 // How far a tap lies from the pixel's own position in the source, or INT_MIN if it serves another phase.
 INLINE int tap_shift(int tap, int dilation, int stride, int phase, int pad) {
     const int spread = phase + pad - tap * dilation;
@@ -100,9 +68,7 @@ INLINE void sum_window(vec sums[PIXELS][VECTORS], const int count, Block *block,
         }
     }
 }
-#endif
 
-// `count` pixels from `first` on, of which the first `skip` have been stored before.
 INLINE void tile(Block *block, const int count, int first EPILOGUE_PARAMS) {
     vec sums[PIXELS][VECTORS];
     EACH_PIXEL(p) EACH_VECTOR(v) sums[p][v] = LOAD_ALIGNED(float, WIDTH, block->bias + block->channel + v * WIDTH);
@@ -127,7 +93,7 @@ INLINE void tile(Block *block, const int count, int first EPILOGUE_PARAMS) {
 }
 
 // `share` is a work-item's pixels and blocks, `group` a group's outputs and inputs, and `depth` the inputs that one
-// block reads. `zeros` holds that many, or for a picture the source offset of each weight of a window.
+// block reads. `zeros` holds that many.
 CPU_KERNEL void convolution(TENSOR(const float, source), int4 source_shape, int4 source_strides,
                             TENSOR(TARGET_TYPE, target), int4 target_shape, int target_pitch,
                             TENSOR(const float, weights), TENSOR(const float, bias), TENSOR(const float, zeros),

@@ -6,7 +6,7 @@
 typedef VECTOR(WIDTH) vec;
 #define BLOCK (VECTORS * WIDTH)
 // A smaller tile for what is left of a range. It still has enough sums to hide the latency of an fma.
-#define FEW_PIXELS (PIXELS >= 6 ? PIXELS / 3 : 2)
+#define FEW_PIXELS (PIXELS > 6 ? PIXELS / 2 : 2)
 
 #define EACH_PIXEL(p) UNROLL for (int p = 0; p < PIXELS; ++p) if (p < count)
 #define EACH_VECTOR(v) UNROLL for (int v = 0; v < VECTORS; ++v)
@@ -18,22 +18,24 @@ typedef VECTOR(WIDTH) vec;
 #define FETCH_SOON(pointer)
 #endif
 
-INLINE void multiply_add(vec sums[PIXELS][VECTORS], const int count, const float values[PIXELS],
-                         const global float *weights) {
-    vec row[VECTORS];
-    EACH_VECTOR(v) row[v] = LOAD_ALIGNED(float, WIDTH, weights + v * WIDTH);
-    EACH_PIXEL(p) EACH_VECTOR(v) sums[p][v] = fma((vec)values[p], row[v], sums[p][v]);
-}
+// One product for each of `sums`. `value` is pixel p's input, loaded late so that one register serves them all.
+#define MULTIPLY_ADD(value, weights)                                                \
+    do {                                                                            \
+        vec factors[VECTORS];                                                       \
+        EACH_VECTOR(v) factors[v] = LOAD_ALIGNED(float, WIDTH, weights + v * WIDTH); \
+        EACH_PIXEL(p) {                                                             \
+            const vec input = value;                                                \
+            EACH_VECTOR(v) sums[p][v] = fma(input, factors[v], sums[p][v]);         \
+        }                                                                           \
+    } while (0)
 
 // Adds `depth` products to each sum. Meanwhile `ahead` moves through memory that is needed later, `pace` floats a step.
 INLINE void accumulate(vec sums[PIXELS][VECTORS], const int count, const global float *rows[PIXELS],
                        const global float *weights, long depth, const global float **ahead, long pace) {
     const global float *later = *ahead;
     _Pragma("nounroll") for (long c = 0; c < depth; ++c, weights += BLOCK, later += pace) {
-        float values[PIXELS];
-        EACH_PIXEL(p) values[p] = rows[p][c];
         FETCH_SOON(later);
-        multiply_add(sums, count, values, weights);
+        MULTIPLY_ADD(rows[p][c], weights);
     }
     *ahead = later;
 }

@@ -17,7 +17,7 @@ from ocl4dnn.graph.parameters import Parameters
 from ocl4dnn.graph.wiring import Graph, Value
 from ocl4dnn.layers.inputs import InputLayer
 from ocl4dnn.layers.python import import_modules
-from ocl4dnn.model import TEST, NetSpec, Source, quoted, read_net, read_weights, suggestion
+from ocl4dnn.model import TEST, TRAIN, NetSpec, Source, quoted, read_net, read_weights, suggestion
 from ocl4dnn.ops.tensor import Shape
 from ocl4dnn.runtime.discovery import DeviceChoice
 from ocl4dnn.runtime.memory import Array
@@ -31,9 +31,9 @@ class Net:
     def __init__(
         self,
         network_file: Source,
-        weights: Source | int | None = None,
-        phase: Source | int | None = TEST,
-        *,
+        *weights_and_phase: Source | int | None,
+        weights: Source | None = None,
+        phase: int = TEST,
         level: int = 0,
         stages: Sequence[str] | None = None,
         device: DeviceChoice = None,
@@ -42,9 +42,14 @@ class Net:
         optimize: bool = True,
         python_layers: bool = False,
     ) -> None:
-        if isinstance(weights, int):
-            weights, phase = phase, weights
-        if not isinstance(phase, int):
+        for argument in weights_and_phase:
+            if isinstance(argument, int):
+                phase = argument
+            elif weights is None:
+                weights = argument
+            elif argument is not None:
+                raise Error(f"a net takes one weights file and a phase, but also got {argument!r:.80}")
+        if phase not in (TRAIN, TEST):
             raise Error(f"the phase must be ocl4dnn.TEST or ocl4dnn.TRAIN, not {phase!r:.80}")
         self._options = Options(precision, optimize)
         spec = read_net(network_file, phase, level, stages or ())
@@ -58,7 +63,7 @@ class Net:
         self.inputs = [value.name for value in graph.declared]
         self.outputs = list(graph.outputs)
         self._derive_shapes(graph.declared)
-        if weights is not None and not isinstance(weights, int):
+        if weights is not None:
             self._parameters.load(read_weights(weights))
         self._stream = Stream(self._default_device() if device is None else device)
         self._prepare_inputs()
@@ -200,11 +205,12 @@ class Net:
                 self.layers[value.writer].fail(f"the prototxt gives no shape for {quoted(value.name)}; feed it first")
 
     def _prepare_inputs(self) -> None:
+        for name in (*self.inputs, *self.outputs):
+            self.blobs[name]._device = self._stream.device
         for node in self._graph.nodes:
             if isinstance(node.layer, InputLayer):
                 for index, value in enumerate(node.tops):
                     blob = self.blobs[value.name]
-                    blob._device = self._stream.device
                     initial = node.layer.initial_values(index, blob.shape)
                     if initial is not None:
                         blob.data[...] = initial

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ocl4dnn.ops.base import Candidate, Launch
-from ocl4dnn.ops.convolution import cpu_depthwise, cpu_direct, cpu_winograd
+from ocl4dnn.ops.convolution import cpu_depthwise, cpu_direct, cpu_picture, cpu_winograd
 from ocl4dnn.ops.convolution.cpu_tiles import tiles_for
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.tensor import Tensor
@@ -19,6 +19,8 @@ Builder = Callable[["Convolution", Capabilities], Launch]
 
 
 def candidates(op: "Convolution", device: Capabilities) -> Iterator[Candidate]:
+    if cpu_picture.fits(op):
+        yield Candidate("cpu_picture", lambda: [cpu_picture.launch(op, device, tiles_for(op, device)[0])])
     for name, builder in _builders(op, device):
         yield Candidate(name, partial(_launches, op, device, builder))
 
@@ -41,9 +43,9 @@ def _builders(op: "Convolution", device: Capabilities) -> Iterator[tuple[str, Bu
 
 
 def _launches(op: "Convolution", device: Capabilities, builder: Builder) -> list[Launch]:
-    if op.source.dtype == "float32":
+    if op.source.dtype == "float32" and op.source.pitch:
         return [builder(op, device)]
-    # These kernels read each input many times, so halves are widened once.
+    # These kernels read each input many times, so it is first made channels-last float32.
     wide = Tensor.new_channels_last(op.source.shape, device.vector_width)
     widen = next(Pointwise(op.source, wide).candidates(device))
     return [*widen.launches(), builder(replace(op, source=wide), device)]

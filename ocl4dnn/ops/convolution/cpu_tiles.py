@@ -1,12 +1,14 @@
 """Register tiles for the CPU kernels, and the split of their work among cores."""
 
+import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ocl4dnn.ops.base import Argument
-from ocl4dnn.ops.constant import zero_padded
+from ocl4dnn.ops.constant import Array, Derived, zero_padded
 from ocl4dnn.ops.steps import CHANNEL_PADDING, epilogue
 from ocl4dnn.ops.tensor import Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
+from ocl4dnn.runtime.memory import aligned_empty
 from ocl4dnn.runtime.programs import FLUSH_DENORMALS
 from ocl4dnn.runtime.source import Source, specialise
 
@@ -15,9 +17,12 @@ if TYPE_CHECKING:
 
 # By the number of vector registers: pixels, vectors, and the time of a multiply-add relative to the best tile's.
 _TILES = {
-    32: [(6, 4, 1.0), (8, 3, 1.03), (10, 2, 1.08), (10, 1, 1.4)],
+    32: [(6, 4, 1.0), (7, 3, 1.02), (8, 2, 1.08), (8, 1, 1.4)],
     16: [(6, 2, 1.0), (4, 3, 1.03), (8, 1, 1.4)],
 }
+_LEAST_ITEM_FLOPS = 400_000
+CACHED_FLOATS = 65536
+"""A quarter of a typical L2 cache."""
 
 
 class Tile(NamedTuple):
@@ -53,7 +58,10 @@ def tiles_for(op: "Convolution", device: Capabilities) -> list[Tile]:
     costs = {}
     for pixels, vectors, slowness in _TILES[device.vector_registers]:
         tile = Tile(pixels, vectors, device.vector_width)
-        costs[tile] = ceil_div(op.target.shape[1], tile.block) * tile.block * block_depth(op, tile.block) * slowness
+        blocks = ceil_div(op.target.shape[1], tile.block)
+        if math.prod(op.weights.shape) > CACHED_FLOATS and blocks > 2:  # cores will divide the blocks
+            blocks += blocks % 2 / 2
+        costs[tile] = blocks * tile.block * block_depth(op, tile.block) * slowness
     return sorted(costs, key=costs.__getitem__)
 
 
@@ -69,3 +77,29 @@ def program(file: str, op: "Convolution", device: Capabilities, **defines: Any) 
 
 def padded_bias(op: "Convolution") -> Tensor:
     return Tensor.of(zero_padded(op.bias, 3 * CHANNEL_PADDING))
+
+
+def item_count(op: "Convolution", device: Capabilities) -> int:
+    return max(1, min(2 * device.compute_units, op.flops // _LEAST_ITEM_FLOPS))
+
+
+def packed_weights(op: "Convolution", tile: Tile) -> Tensor:
+    depth = block_depth(op, tile.block)
+    shape = ceil_div(op.target.shape[1], tile.block), *op.window, depth, tile.block
+    return Tensor.of(Derived(shape, _pack, (op.weights, op.groups, depth, tile.block)))
+
+
+def _pack(weights: Array, groups: int, depth: int, block: int) -> Array:
+    """Block x height x width x depth x outputs of the block. Where a block spans groups, the gaps hold zeros."""
+    outputs, inputs, *window = weights.shape
+    packed = aligned_empty((ceil_div(outputs, block), *window, depth, block))
+    size = outputs // groups
+    for target, first in zip(packed, range(0, outputs, block), strict=True):
+        end = min(first + block, outputs)
+        if inputs < depth or end - first < block:
+            target[...] = 0
+        first_input = min(first // size * inputs, groups * inputs - depth)
+        for group in range(first // size, (end - 1) // size + 1):
+            low, high, start = max(first, group * size), min(end, (group + 1) * size), group * inputs - first_input
+            target[:, :, start : start + inputs, low - first : high - first] = weights[low:high].transpose(2, 3, 1, 0)
+    return packed

@@ -73,9 +73,15 @@ def launch(op: "Convolution", device: Capabilities, size: int, tile: Tile) -> La
 
 def _share(tiles: int, blocks: int, chunk: int, tile: Tile, cores: int) -> tuple[int, int]:
     """The tiles and blocks of one work-item. Cores that split the blocks each transform the same inputs."""
-    parts = math.gcd(blocks, cores) if tiles <= chunk * cores * 0.6 else 1
-    runs = cores // parts
-    return ceil_div(tiles, runs), blocks // parts
+    splits = [(ceil_div(tiles, cores // parts), ceil_div(blocks, parts)) for parts in range(1, min(cores, blocks) + 1)]
+
+    def cost(split: tuple[int, int]) -> float:
+        """For one point and one input channel."""
+        own_tiles, own_blocks = split
+        streams = ceil_div(own_tiles, chunk) * _FETCH_COST / 2
+        return own_blocks * tile.vectors * (own_tiles + streams) + own_tiles * _TRANSFORM_COST / tile.width
+
+    return min(splits, key=cost)
 
 
 def _transform_weights(weights: Array, size: int, block: int) -> Array:

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+from ocl4dnn.engine.sweep import sweep_ops
+from ocl4dnn.ops.constant import Given
+from ocl4dnn.ops.pointwise import Pointwise
+from ocl4dnn.ops.steps import AFFINE, Step
+from ocl4dnn.ops.tensor import Tensor
+from ocl4dnn.runtime.discovery import open_device
+from tests.harness import assert_close, random
+
+VIEWS = {
+    "whole": (lambda t: t, lambda x: x),
+    "channels_last": (lambda t: t.transpose(0, 2, 3, 1), lambda x: x.transpose(0, 2, 3, 1)),
+    "cropped": (lambda t: t.narrow(3, 1, 37).narrow(1, 4, 9), lambda x: x[:, 4:13, :, 1:38]),
+    "mirrored": (lambda t: t.narrow(3, 43, 44, -1), lambda x: x[..., ::-1]),
+}
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_steps_on_a_strided_source(name):
+    x = random(2, 20, 7, 44)
+    source = Tensor.new(x.shape)
+    view, cells = VIEWS[name][0](source), VIEWS[name][1](x).astype(np.float64)
+    scale = random(view.shape[1], seed=1)
+    steps = (
+        Step(AFFINE, (Tensor.of(Given(scale)).broadcast(view.shape, 1), 0.25)),
+        Step("fmax(-0.5f, x) * a", (3.0,), scalar_only=True),
+    )
+    target = Tensor.new(view.shape)
+    results = dict(sweep_ops([Pointwise(view, target, steps)], {source: x}, [target], open_device()))
+    assert len(results) > 1
+    for label, (got,) in results.items():
+        assert_close(got, np.maximum(-0.5, cells * scale[:, None, None] + 0.25) * 3, label=label)

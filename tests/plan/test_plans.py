@@ -1,0 +1,74 @@
+"""Whatever the planner does to a net, every blob keeps its values."""
+
+import numpy as np
+import pytest
+
+from ocl4dnn.ops.convolution import Convolution
+from ocl4dnn.runtime.discovery import open_device
+from tests.harness import assert_close, input_layer, make_net, random
+from tests.plan.random_nets import RandomNet
+
+
+def check_random_net(seed, tolerance=1e-5, **options):
+    model = RandomNet(seed)
+    net = make_net(model.text, **options)
+    for name, blobs in net.params.items():
+        for blob, values in zip(blobs, model.params[name], strict=True):
+            blob.data[...] = values
+    outputs = {name: array.copy() for name, array in net.forward(data=model.input).items()}
+    for name, want in model.blobs.items():
+        got = outputs[name] if name in outputs else net.blobs[name].data
+        assert got.shape == want.shape
+        assert np.abs(got - want).max() <= tolerance * max(np.abs(want).max(), 1), f"{name} in\n{model.text}"
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_nets(seed):
+    check_random_net(seed, optimize=seed % 10 > 0)
+
+
+@pytest.mark.parametrize("seed", range(30, 33))
+def test_random_nets_in_half_precision(seed):
+    check_random_net(seed, 1e-2, precision="fp16")
+
+
+@pytest.mark.parametrize("seed", range(33, 36))
+def test_random_nets_laid_out_for_a_gpu(seed):
+    check_random_net(seed, device=open_device().posing_as(is_gpu=True, vector_width=4, max_group_size=256))
+
+
+def convolution(name, bottom, outputs=16):
+    param = f'num_output: {outputs} kernel_size: 1 weight_filler {{ type: "xavier" }}'
+    return f'layer {{ name: "{name}" type: "Convolution" bottom: "{bottom}" top: "{name}" convolution_param {{ {param} }} }}\n'
+
+
+def in_place(kind, blob, param=""):
+    return f'layer {{ name: "{blob}_{kind}" type: "{kind}" bottom: "{blob}" top: "{blob}" {param} }}\n'
+
+
+def planned(text):
+    return [timing.stage.op for timing in make_net(input_layer("data", 2, 3, 5, 5) + text)._profile()]
+
+
+def test_a_residual_block_is_one_launch_for_each_convolution():
+    text = convolution("a", "data") + convolution("b", "a") + in_place("BatchNorm", "b") + in_place("Scale", "b")
+    text += 'layer { name: "sum" type: "Eltwise" bottom: "a" bottom: "b" top: "sum" }' + in_place("ReLU", "sum")
+    _, second, _ = planned(text)  # the last makes the output dense
+    assert [origin.position for origin in second.origins] == [2, 3, 4, 5, 6]
+    assert len(second.steps) == 2, "BatchNorm and Scale are in the weights"
+
+
+def test_concat_and_slice_cost_no_launch():
+    text = convolution("a", "data") + convolution("b", "data", 26)
+    text += 'layer { name: "join" type: "Concat" bottom: "a" bottom: "b" top: "join" }'
+    text += 'layer { type: "Slice" bottom: "join" top: "x" top: "y" slice_param { slice_point: 32 } }'
+    text += convolution("c", "x") + convolution("d", "y")
+    assert [isinstance(op, Convolution) for op in planned(text)] == [True] * 4 + [False] * 2
+
+
+def test_a_deep_net_reuses_its_buffers():
+    text = input_layer("c0", 1, 16, 8, 8) + "".join(convolution(f"c{i + 1}", f"c{i}") for i in range(12))
+    fast, plain = make_net(text), make_net(text, optimize=False)
+    x = random(1, 16, 8, 8)
+    assert_close(fast.forward(c0=x)["c12"], plain.forward(c0=x)["c12"])
+    assert fast._stream.workspace_bytes <= 3 * x.nbytes

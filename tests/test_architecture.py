@@ -1,0 +1,55 @@
+"""Imports run one way, from the ways in down to the runtime."""
+
+import ast
+
+import pytest
+
+from tests.conftest import ROOT
+
+ROOMS = [
+    {"caffe_alias", "errors", "kernels", "proto"},
+    {"files"},
+    {"runtime", "model"},
+    {"ops"},
+    {"plan"},
+    {"engine"},
+    {"blob"},
+    {"layers"},
+    {"graph"},
+    {"net"},
+]
+"""Lowest first. Whatever is not listed lies above them all."""
+STRANGERS = {"ops": "model", "plan": "model", "engine": "model", "runtime": "model", "model": "runtime"}
+SOURCES = [path for path in sorted((ROOT / "ocl4dnn").rglob("*.py")) if path != ROOT / "ocl4dnn" / "__init__.py"]
+
+
+def level(room):
+    return next((index for index, rooms in enumerate(ROOMS) if room in rooms), len(ROOMS))
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def room_of(path):
+    return path.relative_to(ROOT / "ocl4dnn").parts[0].removesuffix(".py")
+
+
+def test_no_module_imports_from_above():
+    faults = [
+        f"{path.relative_to(ROOT)} imports {name}"
+        for path in SOURCES
+        for name in imports(path)
+        if name.startswith("ocl4dnn.")
+        and (level(other := name.split(".")[1]) > level(room_of(path)) or STRANGERS.get(room_of(path)) == other)
+    ]
+    assert not faults
+
+
+@pytest.mark.parametrize("room", ["model", "ops", "plan", "layers"])
+def test_rooms_that_make_no_opencl_calls(room):
+    assert not [path for path in SOURCES if room_of(path) == room and "pyopencl" in " ".join(imports(path))]
