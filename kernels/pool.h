@@ -1,7 +1,7 @@
-// What all pooling kernels share: their arguments, and the arithmetic of each method for floats and vectors alike.
-// Constants: TYPE, METHOD, DIVISOR, MASK, MASK_TYPE, and CROSSES (whether any window leaves the plane).
-// KERNEL_H, KERNEL_W, STRIDE_H, STRIDE_W, PAD_H and PAD_W are constants too, unless they follow the blob's size.
-#include "common.h"
+// What all pooling kernels share: their arguments, and the arithmetic of each method on WIDTH windows at once.
+// Constants: TYPE, WIDTH, METHOD, DIVISOR, MASK, MASK_TYPE, ON_GPU, and CROSSES (whether a window may leave the plane).
+// KERNEL_H, KERNEL_W, STRIDE_H, STRIDE_W, PAD_H and PAD_W are constants too, or else come from the arguments.
+#include "vectors.h"
 
 #define POOL_MAX 1
 #define POOL_AVE 2
@@ -25,8 +25,8 @@
 #define PAD_W window.s5
 #endif
 
-#define IMAGES ((uint)sizes.s0)
-#define CHANNELS ((uint)sizes.s1)
+#define IMAGES sizes.s0
+#define CHANNELS sizes.s1
 #define IN_H sizes.s2
 #define IN_W sizes.s3
 #define OUT_H sizes.s4
@@ -34,77 +34,107 @@
 #define IN_PITCH sizes.s6
 #define OUT_PITCH sizes.s7
 
+// POOL_ARGUMENTS open a kernel's parameters and POOL_PARAMETERS a function's, which is called with POOL_VALUES.
 #if MASK
-#define MASK_ARGUMENTS , TENSOR(MASK_TYPE, mask), int4 mask_strides, int images_last
-#define SEEK_TENSORS source += source_offset, target += target_offset, mask += mask_offset
+#define IF_MASK(...) __VA_ARGS__
 #else
-#define MASK_ARGUMENTS
-#define SEEK_TENSORS source += source_offset, target += target_offset
+#define IF_MASK(...)
 #endif
-#define POOL_ARGUMENTS TENSOR(const TYPE, source), TENSOR(TYPE, target), int8 sizes, int8 window MASK_ARGUMENTS
+#define POOL_ARGUMENTS                                                    \
+    TENSOR(const TYPE, source), TENSOR(TYPE, target), int8 sizes, int8 window \
+    IF_MASK(, TENSOR(MASK_TYPE, mask), int4 mask_strides, int images_last)
+#define POOL_PARAMETERS                                                                          \
+    const global TYPE *restrict source, global TYPE *restrict target, int8 sizes, int8 window \
+    IF_MASK(, global MASK_TYPE *restrict mask, int4 mask_strides, int images_last)
+#define POOL_VALUES source, target, sizes, window IF_MASK(, mask, mask_strides, images_last)
+#define SEEK_TENSORS source += source_offset, target += target_offset IF_MASK(, mask += mask_offset)
 
-#define LESSER(a, b) ((a) < (b) ? (a) : (b))
-#define GREATER(a, b) ((a) > (b) ? (a) : (b))
-
-// A window's state is `total` and, for STOCHASTIC, `weight`. NEUTRAL is a cell that changes neither.
-#if METHOD == POOL_MAX
-#define NEUTRAL (-FLT_MAX)
-#define MERGE(total, part) GREATER(part, total)  // a NaN never wins
+// A cell that changes no result. A NaN never wins a maximum, and KEEP_GREATER is one instruction either way.
+#define NEUTRAL (METHOD == POOL_MAX ? -FLT_MAX : 0.0f)
+#if ON_GPU
+#define KEEP_GREATER(value, total) fmax(value, total)
 #else
-#define NEUTRAL 0.0f
-#define MERGE(total, part) ((total) + (part))
+#define KEEP_GREATER(value, total) GREATER(value, total)
 #endif
 
-#if METHOD == POOL_STOCHASTIC
-#define TAKE(total, weight, x) (total += (x) * (x), weight += (x))
-#elif METHOD == POOL_L2
-#define TAKE(total, weight, x) (total += (x) * (x))
-#else
-#define TAKE(total, weight, x) (total = MERGE(total, x))
-#endif
+// What is known of some cells of a window. Only STOCHASTIC uses `weight`, and only a mask `where`.
+typedef struct {
+    floats total, weight;
+    ints where;
+} Pooled;
+
+INLINE Pooled no_cells(void) {
+    const Pooled none = {(floats)NEUTRAL, (floats)0.0f, (ints)-1};
+    return none;
+}
+
+// With a mask, cells must come in row-major order, so that the first of equals wins.
+INLINE void merge(Pooled *pooled, Pooled later) {
+    if (MASK) pooled->where = later.total > pooled->total ? later.where : pooled->where;
+    if (METHOD == POOL_STOCHASTIC) pooled->weight += later.weight;
+    pooled->total = METHOD == POOL_MAX ? KEEP_GREATER(later.total, pooled->total) : pooled->total + later.total;
+}
+
+INLINE void take(Pooled *pooled, floats value, ints cell) {
+    const Pooled one = {METHOD == POOL_L2 || METHOD == POOL_STOCHASTIC ? value * value : value, value, cell};
+    merge(pooled, one);
+}
 
 // `share` is one over the divisor.
-#if METHOD == POOL_MAX
-#define RESULT(total, weight, share) (total)
-#elif METHOD == POOL_AVE
-#define RESULT(total, weight, share) ((total) * (share))
-#elif METHOD == POOL_L2
-#define RESULT(total, weight, share) sqrt((total) * (share))
-#else
-#define RESULT(total, weight, share) ((total) / (FLT_MIN + (weight)))
-#endif
+INLINE floats result(Pooled pooled, floats share) {
+    if (METHOD == POOL_AVE) return pooled.total * share;
+    if (METHOD == POOL_L2) return sqrt(pooled.total * share);
+    if (METHOD == POOL_STOCHASTIC) return pooled.total / (FLT_MIN + pooled.weight);
+    return pooled.total;
+}
 
 // One axis's factor of the divisor, for a window that begins at `start`. An empty window counts as one cell.
 #if DIVISOR == BY_KERNEL || !CROSSES
 #define EXTENT(start, kernel, pad, size) (kernel)
 #elif DIVISOR == BY_PADDED
-#define EXTENT(start, kernel, pad, size) GREATER(LESSER(kernel, (size) + (pad) - (start)), 1)
+#define EXTENT(start, kernel, pad, size) GREATER(LESSER((size) + (pad) - (start), kernel), 1)
 #else
 #define EXTENT(start, kernel, pad, size) GREATER(LESSER((start) + (kernel), size) - GREATER(start, 0), 1)
 #endif
 #define EXTENT_H(top) EXTENT(top, KERNEL_H, PAD_H, IN_H)
 #define EXTENT_W(left) EXTENT(left, KERNEL_W, PAD_W, IN_W)
-#define SHARE(top, left) (1.0f / ((float)EXTENT_H(top) * (float)EXTENT_W(left)))
+#define SHARE_H(y) (1.0f / EXTENT_H((y) * STRIDE_H - PAD_H))
+#define SHARE_W(x) (1.0f / EXTENT_W((x) * STRIDE_W - PAD_W))
+#define SHARE(y, x) (SHARE_H(y) * SHARE_W(x))
 
-// The cells of a window that lie in the plane, along one axis.
-#define FIRST_CELL(start) (CROSSES ? GREATER(start, 0) : (start))
-#define END_CELL(start, kernel, size) (CROSSES ? LESSER((start) + (kernel), size) : (start) + (kernel))
+#define INSIDE(at, size) ((uint)(at) < (uint)(size))
+#define NEAREST(at, size) GREATER(LESSER(at, (size) - 1), 0)
 
-// What a mask holds for the cell `where` (-1 for none) of a plane.
-#if MASK == IN_BLOB
-#define PLANE_NUMBER(image, channel) \
-    (((image) * images_last + (channel) % images_last) * (sizes.s1 / images_last) + (channel) / images_last)
-#define MASK_VALUE(where, image, channel) \
-    ((where) < 0 ? -1 : (where) + PLANE_NUMBER((int)(image), channel) * IN_H * IN_W)
-#else
-#define MASK_VALUE(where, image, channel) (where)
-#endif
-#define MASK_AT(image, channel, y, x) \
-    (mask + (int)((image) * mask_strides.s0 + (channel) * mask_strides.s1 + (y) * mask_strides.s2 + (x) * mask_strides.s3))
+// The cells of an output's window that lie in the plane.
+typedef struct {
+    int top, left, bottom, right;
+} Box;
 
-// The last digit of `*number` in base `size`, which leaves the number.
-INLINE int take_digit(uint *number, uint size) {
-    const uint whole = *number;
-    *number = whole / size;
-    return whole - *number * size;
+INLINE Box cells_of(int8 sizes, int8 window, int y, int x) {
+    const int top = y * STRIDE_H - PAD_H, left = x * STRIDE_W - PAD_W;
+    const Box whole = {top, left, top + KERNEL_H, left + KERNEL_W};
+    const Box clipped = {GREATER(top, 0), GREATER(left, 0), LESSER(whole.bottom, IN_H), LESSER(whole.right, IN_W)};
+    return CROSSES ? clipped : whole;
 }
+
+#if MASK
+// What a mask holds for `where` in the plane of that number.
+#define MASK_VALUE(where, plane) (MASK == IN_BLOB ? ((where) < 0 ? -1 : (where) + (plane) * IN_H * IN_W) : (where))
+
+// Stores the masks of those of WIDTH channels that exist.
+INLINE void store_masks(POOL_PARAMETERS, ints where, int image, int channel, int y, int x) {
+    ints planes = image * CHANNELS + channel + LANE;
+    if (MASK == IN_BLOB && images_last > 1)
+        planes = planes % images_last * (CHANNELS / images_last) + planes / images_last;
+    const IntLanes values = {MASK_VALUE(where, planes)};
+    mask += image * mask_strides.s0 + channel * mask_strides.s1 + y * mask_strides.s2 + x * mask_strides.s3;
+    if (WIDTH > 1 && mask_strides.s1 == 1 && channel + WIDTH <= CHANNELS) {
+        const floats bits = as_floats(PASTE(convert_, WIDE(MASK_TYPE))(values.all));
+        if (ON_GPU && (size_t)mask % sizeof(floats) == 0) STORE_ALIGNED(float, WIDTH, bits, (global float *)mask);
+        else STORE(float, WIDTH, bits, (global float *)mask);
+        return;
+    }
+    UNROLL for (int lane = 0; lane < WIDTH; ++lane)
+        if (channel + lane < CHANNELS) mask[lane * mask_strides.s1] = values.at[lane];
+}
+#endif

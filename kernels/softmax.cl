@@ -1,22 +1,22 @@
-// Softmax over the middle axis of outer x length x inner, on any device. A work-item owns one line along that axis.
-// Constants: TYPE, LOG.
-#include "common.h"
+// Softmax on any device. A work-item owns one line.
+// Constants: those of softmax.h.
+#include "softmax.h"
 
-kernel void softmax(TENSOR(const TYPE, source), TENSOR(TYPE, target), int outer, int length, int inner) {
-    const int item = get_global_id(0);
-    if (item >= outer * inner) return;
-    const int first = item / inner * length * inner + item % inner;
-    source += source_offset + first;
-    target += target_offset + first;
+kernel void softmax(SOFTMAX_ARGUMENTS) {
+    const int line = get_global_id(0);
+    if (line >= LINES) return;
+    source += source_offset + SOURCE_OF(line);
+    target += target_offset + TARGET_OF(line);
     float most = -INFINITY, sum = 0.0f, lost = 0.0f;
-    for (int i = 0; i < length; ++i) most = fmax(most, LOAD(TYPE, 1, source + i * inner));
-    for (int i = 0; i < length; ++i) {
-        const float term = exp(LOAD(TYPE, 1, source + i * inner) - most) - lost, before = sum;
+    for (int i = 0; i < LENGTH; ++i) most = fmax(most, LOAD(SOURCE_TYPE, 1, source + i * STEP));
+    for (int i = 0; i < LENGTH; ++i) {  // Kahan's sum
+        const float term = exp(LOAD(SOURCE_TYPE, 1, source + i * STEP) - most) - lost, before = sum;
         sum += term;
         lost = (sum - before) - term;
     }
-    for (int i = 0; i < length; ++i) {
-        const float shifted = LOAD(TYPE, 1, source + i * inner) - most;
-        STORE(TYPE, 1, LOG ? shifted - log(sum) : exp(shifted) / sum, target + i * inner);
+    const float factor = FACTOR(sum);
+    for (int i = 0; i < LENGTH; ++i) {
+        const float shifted = LOAD(SOURCE_TYPE, 1, source + i * STEP) - most;
+        STORE(TARGET_TYPE, 1, FINISH(KEPT(shifted, exp(shifted)), factor), target + i * INNER);
     }
 }

@@ -10,6 +10,7 @@ from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.tensor import Shape, Tensor, ceil_div, format_shape
 
 LAYOUTS = ("NCHW", "NHWC", "HWCN")
+_SHAPE_FIELDS = ("kernel_shape", "stride_shape", "pad_shape")
 _EXACT_IN_FLOAT32 = 2**24
 _LARGEST_SETTING = 2**29  # kernels add a window, a stride and a pad as ints
 
@@ -45,9 +46,7 @@ class Pool(Layer):
             self.fail(f"layout must be one of {', '.join(LAYOUTS)}, not {self.layout!r}")
         self._method = self._enum("pool")
         self._floor = self._rounds_down()
-        self._kernel = self._pair("kernel", "kernel_size")
-        self._stride = self._pair("stride", "stride") or (1, 1)
-        self._pad = self._pair("pad", "pad") or (0, 0)
+        self._kernel, self._stride, self._pad = self._read_window()
         self._check_window()
         if self.top_count == 2 and self._method != "MAX":
             self.fail(f"a mask top needs pool: MAX, not {self._method}")
@@ -64,6 +63,12 @@ class Pool(Layer):
         if len(set(stated.values())) > 1:
             self.fail(f"{' and '.join(stated)} disagree on how to round the output size")
         return any(stated.values())
+
+    def _read_window(self) -> tuple[Shape | None, Shape, Shape]:
+        if any(map(self.param.HasField, _SHAPE_FIELDS)):
+            self.fail(f'{", ".join(_SHAPE_FIELDS)} belong to the type "NdPooling"')
+        stride, pad = self._pair("stride", "stride"), self._pair("pad", "pad")
+        return self._pair("kernel", "kernel_size"), stride or (1, 1), pad or (0, 0)
 
     def _pair(self, name: str, square: str) -> Shape | None:
         both, height, width = self.stated(square), self.stated(f"{name}_h"), self.stated(f"{name}_w")
@@ -93,13 +98,16 @@ class Pool(Layer):
         self.require_rank(bottom[0], 4, " x ".join(self.layout))
         first = self.layout.index("H")
         plane = bottom[0][first : first + 2]
+        return [bottom[0][:first] + self._window_counts(plane) + bottom[0][first + 2 :]] * self.top_count
+
+    def _window_counts(self, plane: Shape) -> Shape:
         if 0 in plane:
-            self.fail(f"a bottom of {format_shape(bottom[0])} has no pixels to pool")
+            self.fail(f"an image of {format_shape(plane)} has no pixels to pool")
         kernel = self._kernel or plane
         counts = window_counts(plane, kernel, self._stride, self._pad, floor=self._floor)
         if min(counts) < 1:
             self.fail(f"a kernel of {format_shape(kernel)} does not fit an image of {format_shape(plane)}")
-        return [bottom[0][:first] + counts + bottom[0][first + 2 :]] * self.top_count
+        return counts
 
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
         source, target = self._as_images(bottom[0]), self._as_images(top[0])

@@ -6,6 +6,7 @@ from functools import partial
 from typing import ClassVar
 
 from ocl4dnn.ops.base import Argument, Candidate, Following, Launch, per_element
+from ocl4dnn.ops.pool import cpu, gpu
 from ocl4dnn.ops.tensor import Tensor
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import Source, specialise
@@ -42,7 +43,12 @@ class Pool(Following):
 
     @property
     def is_planar(self) -> bool:
-        return self.source.is_dense and self.target.is_dense
+        """Whether all tensors are dense N x C x H x W. Where an axis has one entry they may be channels-last too."""
+        return self.source.is_dense and self.target.is_dense and (not self.mask_view or self.mask_view.is_dense)
+
+    @property
+    def is_channels_last(self) -> bool:
+        return bool(self.source.pitch and self.target.pitch)
 
     @property
     def is_global(self) -> bool:
@@ -59,23 +65,29 @@ class Pool(Following):
         return self.mask.transpose(0, 3, 1, 2) if self.mask and self.mask_last else self.mask
 
     def candidates(self, device: Capabilities) -> Iterator[Candidate]:
+        family = gpu if device.is_gpu else cpu
+        if self.is_channels_last and (self.source.shape[1] > 1 or not self.is_planar):
+            yield from family.channels_last_candidates(self, device)
+        elif self.is_planar and self.images_last == 1:
+            yield from family.planar_candidates(self, device)
         yield Candidate("universal", partial(self._universal, device))
 
-    def program(self, file: str, generated: str = "", **constants: bool | int | str) -> Source:
-        """The program in `file`, with the constants that pool.h expects."""
-        if not self.window_varies:
+    def program(self, file: str, device: Capabilities, *, fixed: bool = True, **constants: bool | int | str) -> Source:
+        """The program in `file`, with the constants that pool.h expects. Unless `fixed`, it serves every window."""
+        if fixed:
             names = ("KERNEL_H", "KERNEL_W", "STRIDE_H", "STRIDE_W", "PAD_H", "PAD_W")
             constants |= dict(zip(names, (*self.kernel, *self.stride, *self.pad), strict=True))
-        constants.setdefault("CROSSES", self.crosses_border)
         return specialise(
             file,
-            generated=generated,
+            generated="",
             options=(),
             TYPE=self.source.ctype,
             METHOD=f"POOL_{self.method}",
-            DIVISOR=f"BY_{self.divisor}",
+            DIVISOR=f"BY_{self.divisor if self.method in ('AVE', 'L2') else 'KERNEL'}",
             MASK=f"IN_{self.mask_index}" if self.mask else "NONE",
             MASK_TYPE=self.mask.ctype if self.mask else "int",
+            ON_GPU=device.is_gpu,
+            CROSSES=self.crosses_border or not fixed,
             **constants,
         )
 
@@ -87,5 +99,5 @@ class Pool(Following):
         return [self.source, self.target, shapes, window, *([mask, mask.strides, self.images_last] if mask else [])]
 
     def _universal(self, device: Capabilities) -> list[Launch]:
-        source = self.program("pool.cl", PLANAR=self.is_planar)
+        source = self.program("pool.cl", device, fixed=False, WIDTH=1, PLANAR=not self.is_channels_last)
         return [per_element(source, "pool", self.arguments(), self.target.size, device)]

@@ -1,0 +1,106 @@
+"""Other libraries' versions of each layer, each set up to copy as little as it can."""
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.layer_work import BINS, SAMPLES, SCALE, Work
+
+os.environ.update(CI="true", ORT_DISABLE_TELEMETRY="1")  # no telemetry
+
+
+class Contestant(NamedTuple):
+    run: Callable[[], Any]
+    values: Callable[[], Any]
+    """Runs, and gives the first top as a NumPy array."""
+    wait: Callable[[], Any] = lambda: None
+
+
+def _onnx_model(work: Work, inputs: list[Any]) -> tuple[bytes, dict[str, Any]]:
+    from onnx import TensorProto, helper
+
+    feeds, outputs = dict(zip(("x", "rois"), inputs, strict=False)), ["y", "mask"][: 1 + work.mask]
+    window = {"kernel_shape": [work.kernel] * 2, "strides": [work.stride] * 2, "pads": [work.pad] * 4}
+    window["ceil_mode"] = any((size + 2 * work.pad - work.kernel) % work.stride for size in work.shape[2:])
+    bins = {"output_height": BINS, "output_width": BINS, "sampling_ratio": SAMPLES, "spatial_scale": SCALE}
+    kind, attributes = {
+        "MAX": ("MaxPool", window),
+        "AVE": ("AveragePool", window | {"count_include_pad": 1}) if work.kernel else ("GlobalAveragePool", {}),
+        "Softmax": ("Softmax", {"axis": 1}),
+        "ROI MAX": ("MaxRoiPool", {"pooled_shape": [BINS, BINS], "spatial_scale": SCALE}),
+        "ROIAlign": ("RoiAlign", bins),
+    }[work.kind]
+    if kind == "RoiAlign":
+        feeds |= {"rois": inputs[1][:, 1:].copy(), "images": inputs[1][:, 0].astype(np.int64)}
+    describe = helper.make_tensor_value_info
+    graph = helper.make_graph(
+        [helper.make_node(kind, list(feeds), outputs, **attributes)],
+        "layer",
+        [describe(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape) for name, array in feeds.items()],
+        [describe(name, TensorProto.FLOAT if name == "y" else TensorProto.INT64, None) for name in outputs],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
+    return model.SerializeToString(), feeds
+
+
+def onnxruntime(work: Work, inputs: list[Any]) -> Contestant:
+    from onnxruntime import InferenceSession
+
+    model, feeds = _onnx_model(work, inputs)
+    session = InferenceSession(model, providers=["CPUExecutionProvider"])
+    binding, results = session.io_binding(), session.run(None, feeds)
+    for name, array in feeds.items():
+        binding.bind_cpu_input(name, array)
+    for output, array in zip(session.get_outputs(), results, strict=True):
+        binding.bind_output(output.name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+    return Contestant(lambda: session.run_with_iobinding(binding), lambda: results[0])
+
+
+def openvino(work: Work, inputs: list[Any]) -> Contestant:
+    import openvino as ov
+
+    model, feeds = _onnx_model(work, inputs)
+    core, settings = ov.Core(), {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+    request = core.compile_model(core.read_model(model), "CPU", settings).create_infer_request()
+
+    def run() -> Any:
+        return request.infer(feeds, share_inputs=True, share_outputs=True)[0]
+
+    return Contestant(run, run)
+
+
+def opencv(work: Work, inputs: list[Any]) -> Contestant:
+    import cv2
+
+    if work.kind == "ROIAlign":
+        raise NotImplementedError("it has no such layer")
+    layer, names = work.layer(None), ["x", "rois"][: len(inputs)]
+    blobs = [f'bottom: "{name}"' for name in names] + ['top: "y"'] + ['top: "mask"'] * work.mask
+    text = "".join(f'input: "{name}" ' for name in names) + f'layer {{ name: "y" {" ".join(blobs)} {layer.message} }}'
+    net = cv2.dnn.readNetFromCaffe(np.frombuffer(text.encode(), np.uint8))
+    for name, array in zip(names, inputs, strict=True):
+        net.setInput(array, name)
+    return Contestant(net.forward, net.forward)
+
+
+def pytorch(work: Work, inputs: list[Any]) -> Contestant:
+    import torch
+    from torch.nn import functional
+    from torchvision import ops
+
+    x, *rois = (torch.from_numpy(array).cuda() for array in inputs)
+    window = (work.kernel, work.stride, work.pad)
+    run = {
+        "MAX": lambda: functional.max_pool2d(x, *window, ceil_mode=True, return_indices=work.mask),
+        "AVE": lambda: functional.avg_pool2d(x, *window, ceil_mode=True) if work.kernel else x.mean((2, 3), True),
+        "Softmax": lambda: torch.softmax(x, 1),
+        "ROI MAX": lambda: ops.roi_pool(x, rois[0], BINS, SCALE),
+        "ROIAlign": lambda: ops.roi_align(x, rois[0], BINS, SCALE, SAMPLES),
+    }[work.kind]
+    return Contestant(run, lambda: (run()[0] if work.mask else run()).cpu().numpy(), torch.cuda.synchronize)
+
+
+CPU_PEERS = {"OpenCV": opencv, "OpenVINO": openvino, "ORT": onnxruntime}
+GPU_PEERS = {"PyTorch": pytorch}

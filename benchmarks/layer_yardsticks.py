@@ -1,0 +1,93 @@
+"""The stopwatch of the layer benchmark, and what it measures besides layers: copying, launching and a fixed grid."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array
+
+from benchmarks.layer_peers import Contestant
+from benchmarks.layer_work import Work
+from ocl4dnn.layers import Pool
+from ocl4dnn.runtime.device import Device
+
+_FIXED_GRID, _FIXED_GROUP = (128 * 128,), (128,)
+_SETTLE_SECONDS = 0.03  # a thread pool spins for a while after its work
+_BURST_SECONDS = 0.004
+
+
+def _burst(contestant: Contestant, calls: int) -> float:
+    start = time.perf_counter()
+    for _ in range(calls):
+        contestant.run()
+    contestant.wait()
+    return (time.perf_counter() - start) / calls
+
+
+def race(contestants: dict[str, Contestant], rounds: int) -> dict[str, float]:
+    """Each one's median seconds a call, over alternating rounds of three bursts. A slow one gets a single burst."""
+    times: dict[str, list[float]] = {name: [] for name in contestants}
+    for _ in range(rounds):
+        for name, contestant in contestants.items():
+            time.sleep(_SETTLE_SECONDS)
+            once = _burst(contestant, 1)
+            if once > 10 * _BURST_SECONDS:
+                times[name].append(once)
+            else:
+                calls = math.ceil(_BURST_SECONDS / _burst(contestant, 2))
+                times[name] += [_burst(contestant, calls) for _ in range(3)]
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
+class Yardsticks:
+    def __init__(self, device: Device) -> None:
+        self.queue = device.new_queue()
+        self._on_gpu = device.capabilities.is_gpu
+        self._width, self._run = device.capabilities.vector_width, 1 if self._on_gpu else 4096
+        text = Path(__file__).with_suffix(".cl").read_text()
+        self._program = cl.Program(device.context, text).build(f"-w -DWIDTH={self._width} -DRUN={self._run}")
+
+    def _launcher(self, name: str, grid: tuple[int], group: tuple[int], *arguments: Any) -> Callable[[], Any]:
+        kernel = cl.Kernel(self._program, name)
+        kernel.set_args(*(np.int32(item) if isinstance(item, int) else item.data for item in arguments))
+        return lambda alive=arguments: cl.enqueue_nd_range_kernel(self.queue, kernel, grid, group)
+
+    def copy_bandwidth(self, rounds: int) -> float:
+        """Bytes read and written a second, by the fastest of a kernel and the driver's own copy."""
+        values = np.random.default_rng(0).random(2**26 if self._on_gpu else 2**24, np.float32)
+        source, target = (pyopencl.array.to_device(self.queue, values) for _ in range(2))
+        grid, group = (values.size // self._width // self._run,), (256 if self._on_gpu else 1,)
+        copies = {
+            "kernel": self._launcher("copy", grid, group, source, target),
+            "driver": lambda: cl.enqueue_copy(self.queue, target.data, source.data),
+        }
+        times = race({name: Contestant(run, target.get, self.queue.finish) for name, run in copies.items()}, rounds)
+        return 2 * values.nbytes / min(times.values())
+
+    def fixed_grid(self, work: Work, x: Any, shape: tuple[int, ...]) -> Contestant:
+        source, target = pyopencl.array.to_device(self.queue, x), pyopencl.array.empty(self.queue, shape, np.float32)
+        if work.is_pooling:
+            mask = pyopencl.array.empty(self.queue, shape if work.mask else 1, np.int32)
+            window = (*((work.kernel,) * 2 if work.kernel else x.shape[2:]), work.stride, work.pad)
+            rest = (mask, math.prod(shape), *x.shape[2:], *shape[2:], *window, work.kind == "MAX", work.mask)
+        else:
+            rest = (x.size // shape[1], shape[1], math.prod(shape[2:]))
+        run = self._launcher("pool" if work.is_pooling else "softmax", _FIXED_GRID, _FIXED_GROUP, source, target, *rest)
+        return Contestant(run, lambda: (run(), target.get())[1], self.queue.finish)
+
+    def call_overhead(self) -> tuple[float, float]:
+        """Host seconds for a repeated call of a tiny layer on device arrays, and for a launch with bound arguments."""
+        x, layer = pyopencl.array.to_device(self.queue, np.ones((1, 1, 4, 4), np.float32)), Pool(kernel_size=2)
+        out = layer(x)
+        runs = (lambda: layer(x, out=out), self._launcher("nothing", (1,), (1,), out))
+        times: tuple[list[float], list[float]] = ([], [])
+        for _ in range(31):
+            for run, own in zip(runs, times, strict=True):
+                own.append(_burst(Contestant(run, out.get), 100))
+                self.queue.finish()
+        return statistics.median(times[0]), statistics.median(times[1])

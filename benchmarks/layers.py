@@ -1,0 +1,130 @@
+"""Single layers against OpenCV 4, OpenVINO and ONNX Runtime on a CPU, or PyTorch and torchvision on a GPU.
+
+python -m benchmarks.layers [--device D] [--odd] [--only WORD] [--plot FILE]
+"""
+
+import argparse
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyopencl.array
+
+from benchmarks.layer_peers import CPU_PEERS, GPU_PEERS, Contestant
+from benchmarks.layer_work import ENDS, Work, table
+from benchmarks.layer_yardsticks import Yardsticks, race
+from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.discovery import open_device
+from tests.harness import assert_close
+
+OURS, HALF, LAST, GRID = "ocl4dnn", "fp16", "NHWC", "Fixed grid"
+_LEAST_AGREEMENT = 0.99  # some peers move a few ROI bin edges
+
+
+@dataclass
+class Result:
+    times: dict[str, float]
+    copy_seconds: float
+    """For as many bytes as the inputs and outputs hold."""
+
+    @property
+    def share(self) -> float:
+        return self.copy_seconds / self.times[OURS]
+
+    @property
+    def speedup(self) -> float:
+        peers = [seconds for name, seconds in self.times.items() if name in CPU_PEERS | GPU_PEERS]
+        return min(peers, default=np.nan) / self.times[OURS]
+
+
+def ours(work: Work, inputs: list[Any], device: Device, queue: Any, layout: str = "NCHW") -> tuple[Contestant, int]:
+    """A checked contestant, and the bytes that it must move. Its arrays lie where the peers' do."""
+    order = ["NCHW".index(axis) for axis in layout[: inputs[0].ndim]]
+    layer, arrays = work.layer(queue, layout), [np.ascontiguousarray(inputs[0].transpose(order)), *inputs[1:]]
+    if device.capabilities.is_gpu:
+        arrays = [pyopencl.array.to_device(queue, array) for array in arrays]
+    out = layer(*arrays)
+    tops = out if work.mask else [out]
+    results = [(top.get() if device.capabilities.is_gpu else top).transpose(np.argsort(order)) for top in tops]
+    for got, want in zip(results, work.expected_ends(*inputs), strict=True):
+        assert_close(got[ENDS], want, 1e-3 if got.dtype == np.float16 else 1e-5, work.name)
+    contestant = Contestant(lambda: layer(*arrays, out=out), lambda: results[0], queue.finish)
+    return contestant, sum(array.nbytes for array in (*arrays, *tops))
+
+
+def measure(work: Work, device: Device, yardsticks: Yardsticks, rounds: int) -> tuple[dict[str, float], int]:
+    inputs, queue = work.inputs(), yardsticks.queue
+    own, nbytes = ours(work, inputs, device, queue)
+    contestants = {OURS: own, HALF: ours(work, [inputs[0].astype(np.float16), *inputs[1:]], device, queue)[0]}
+    expected, others = own.values(), {}
+    if not work.rois:
+        others[GRID] = yardsticks.fixed_grid(work, inputs[0], expected.shape)
+        if len(work.shape) == 4:
+            others[LAST] = ours(work, inputs, device, queue, "NHWC")[0]
+    for name, make in (GPU_PEERS if device.capabilities.is_gpu else CPU_PEERS).items():
+        try:
+            others[name] = make(work, inputs)
+        except Exception as error:
+            print(f"  {name} is left out: {' '.join(str(error).split())[:100]}")
+    tolerance = 1e-4 * np.abs(expected).max()
+    for name, other in others.items():
+        agreement = np.mean(np.abs(other.values().reshape(expected.shape) - expected) <= tolerance)
+        assert agreement >= (_LEAST_AGREEMENT if work.rois else 1), f"{work.name}: {name} agrees on {agreement:.2%}"
+    return race(contestants | others, rounds), nbytes
+
+
+def print_row(cells: Sequence[Any]) -> None:
+    texts = [cell if isinstance(cell, str) else "–" if np.isnan(cell) else f"{cell:.3g}" for cell in cells]
+    print(f"| {' | '.join(texts)} |", flush=True)
+
+
+def plot(results: dict[str, Result], title: str, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 1.1 + 0.26 * len(results)), layout="constrained")
+    left, right = figure.subplots(ncols=2, sharey=True)
+    left.bar_label(left.barh(list(results), [result.speedup for result in results.values()]), fmt="%.1fx", padding=2)
+    shares = [100 * result.share for result in results.values()]
+    right.bar_label(right.barh(list(results), shares, color="tab:green"), fmt="%.0f%%", padding=2)
+    for axes, label, mark in ((left, "Speed over the fastest peer", 1), (right, "Share of copy bandwidth", 100)):
+        axes.axvline(mark, color="grey", zorder=0)
+        axes.set(xlabel=label, xmargin=0.18)
+    left.invert_yaxis()
+    figure.suptitle(title)
+    figure.savefig(path, dpi=85)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--device")
+    parser.add_argument("--odd", action="store_true", help="odd and small shapes in place of the usual ones")
+    parser.add_argument("--only", default="", help="the rows whose names hold this")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--plot", type=Path)
+    options = parser.parse_args()
+    device = open_device(options.device)
+    on_gpu, yardsticks = device.capabilities.is_gpu, Yardsticks(device)
+
+    bandwidth = yardsticks.copy_bandwidth(options.rounds)
+    print(f"{device.name} copies {bandwidth / 1e9:,.0f} GB/s, read plus written. Times in ms.\n")
+    columns = [OURS, *(GPU_PEERS if on_gpu else CPU_PEERS), HALF, LAST, GRID]
+    print_row(["Work", "Speed-up", "Of copy", *columns])
+    print_row(["---"] * (3 + len(columns)))
+    results = {}
+    for work in (work for work in table(gpu=on_gpu, odd=options.odd) if options.only in work.name):
+        times, nbytes = measure(work, device, yardsticks, options.rounds)
+        results[work.name] = result = Result(times, nbytes / bandwidth)
+        milliseconds = [times.get(column, np.nan) * 1e3 for column in columns]
+        print_row([work.name, f"{result.speedup:.2f}x", f"{result.share:.0%}", *milliseconds])
+    print(f"\nGeometric mean: {statistics.geometric_mean(result.speedup for result in results.values()):.2f}x")
+    call, launch = yardsticks.call_overhead()
+    print(f"A repeated call costs the host {call * 1e6:.1f} µs, or {call / launch:.1f} bare launches")
+    if options.plot:
+        plot(results, device.name, options.plot)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+// Vectors of WIDTH lanes, so that one text serves every width from 1 to 16.
+#ifndef VECTORS_H
+#define VECTORS_H
+#include "common.h"
+
+#if WIDTH == 1
+#define WIDE(name) name
+#define LANE 0
+#else
+#define WIDE(name) PASTE(name, WIDTH)
+#define LANE PASTE(LANES_, WIDTH)
+#endif
+#define LANES_2 (int2)(0, 1)
+#define LANES_4 (int4)(0, 1, 2, 3)
+#define LANES_8 (int8)(0, 1, 2, 3, 4, 5, 6, 7)
+#define LANES_16 (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
+
+typedef WIDE(float) floats;
+typedef WIDE(int) ints;
+typedef WIDE(uint) uints;
+typedef floats __attribute__((aligned(4), may_alias)) loose_floats;
+#define as_floats WIDE(as_float)
+#define as_ints WIDE(as_int)
+#define as_uints WIDE(as_uint)
+
+typedef union {
+    floats all;
+    float at[WIDTH];
+} FloatLanes;
+
+typedef union {
+    ints all;
+    int at[WIDTH];
+} IntLanes;
+
+// Unlike min and max, these are never calls. If either is NaN they give `b`.
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+#define GREATER(a, b) ((a) > (b) ? (a) : (b))
+#define PLUS(a, b) ((a) + (b))
+
+#define FOLD_1(type, op, v) return v
+#define FOLD_2(type, op, v) return op(v.lo, v.hi)
+#define FOLD_4(type, op, v) const type##2 two = op(v.lo, v.hi); FOLD_2(type, op, two)
+#define FOLD_8(type, op, v) const type##4 four = op(v.lo, v.hi); FOLD_4(type, op, four)
+#define FOLD_16(type, op, v) const type##8 eight = op(v.lo, v.hi); FOLD_8(type, op, eight)
+INLINE float sum_of_lanes(floats v) { PASTE(FOLD_, WIDTH)(float, PLUS, v); }
+INLINE float greatest_lane(floats v) { PASTE(FOLD_, WIDTH)(float, GREATER, v); }
+INLINE int least_lane(ints v) { PASTE(FOLD_, WIDTH)(int, LESSER, v); }
+
+// The last digit of `*number` in base `size`, which leaves the number.
+INLINE int take_digit(uint *number, uint size) {
+    const uint whole = *number;
+    *number = whole / size;
+    return whole - *number * size;
+}
+
+#endif

@@ -1,0 +1,78 @@
+"""Pooling kernels for CPU vector units. The choice never depends on the image's size, so neither do the programs."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ocl4dnn.ops.base import Argument, Candidate, Launch
+from ocl4dnn.ops.shares import cpu_share, outgrows_cache, power_below
+from ocl4dnn.ops.tensor import ceil_div, round_up
+from ocl4dnn.runtime.capabilities import Capabilities
+from ocl4dnn.runtime.source import Source
+
+if TYPE_CHECKING:
+    from ocl4dnn.ops.pool.op import Pool
+
+_MOST_UNROLLED_CELLS = 25
+_MOST_PLANAR_STRIDE = 4
+_MOST_PLANAR_KERNEL = 16
+_BLOCK_VECTORS = 32
+
+
+def planar_candidates(op: "Pool", device: Capabilities) -> Iterator[Candidate]:
+    large = Candidate("cpu_large", partial(_large_planar, op, device))
+    if op.window_varies or max(op.stride) > _MOST_PLANAR_STRIDE or max(op.kernel) > _MOST_PLANAR_KERNEL:
+        yield large
+        return
+    planes = Candidate("cpu_planes", partial(_planes, op, device))
+    leaves_lanes_idle = op.target.shape[3] < 3 and op.kernel[0] * op.kernel[1] > _MOST_UNROLLED_CELLS
+    yield from (large, planes) if leaves_lanes_idle else (planes, large)
+
+
+def channels_last_candidates(op: "Pool", device: Capabilities) -> Iterator[Candidate]:
+    if not op.window_varies and op.kernel[0] * op.kernel[1] <= _MOST_UNROLLED_CELLS:
+        overlaps = op.stride[0] < op.kernel[0] and not op.mask
+        yield Candidate("cpu_pixels", partial(_pixels, op, device, *((2, 2) if overlaps else (1, 1))))
+    yield Candidate("cpu_large", partial(_large_channels_last, op, device))
+
+
+def _shared_out(
+    op: "Pool", device: Capabilities, source: Source, kernel: str, tasks: int, *more: Argument
+) -> list[Launch]:
+    share = cpu_share(device, tasks, max(op.source.size, op.flops // 4))
+    return [Launch(source, kernel, [*op.arguments(), share, *more], (ceil_div(tasks, share),), (1,))]
+
+
+def _planes(op: "Pool", device: Capabilities) -> list[Launch]:
+    source = op.program("pool_cpu_planes.cl", device, WIDTH=device.vector_width)
+    rows = op.target.size // op.target.shape[3]
+    return _shared_out(op, device, source, "pool_planes", rows, outgrows_cache(op.source, *op.outputs))
+
+
+def _large_planar(op: "Pool", device: Capabilities) -> list[Launch]:
+    source = op.program("pool_cpu_large.cl", device, fixed=False, WIDTH=device.vector_width, PLANAR=True)
+    return _shared_out(op, device, source, "pool_whole_planes" if op.is_global else "pool_windows", op.target.size)
+
+
+def _channel_vectors(op: "Pool", device: Capabilities) -> tuple[int, int]:
+    """The width of a vector, and the channel at which a pixel's last one begins."""
+    channels, width = op.source.shape[1], device.vector_width
+    if op.source.has_vectors_of(width) and op.target.has_vectors_of(width):
+        return width, round_up(channels, width) - width
+    width = min(width, power_below(channels))
+    return width, channels - width
+
+
+def _pixels(op: "Pool", device: Capabilities, rows: int, columns: int) -> list[Launch]:
+    width, last_channel = _channel_vectors(op, device)
+    source = op.program("pool_pixels.cl", device, WIDTH=width, ROWS=rows, COLUMNS=columns)
+    bands = op.target.shape[0] * ceil_div(op.target.shape[2], rows)
+    return _shared_out(op, device, source, "pool_pixels", bands, last_channel)
+
+
+def _large_channels_last(op: "Pool", device: Capabilities) -> list[Launch]:
+    width, last_channel = _channel_vectors(op, device)
+    source = op.program("pool_cpu_large.cl", device, fixed=False, WIDTH=width, PLANAR=False, BLOCK=_BLOCK_VECTORS)
+    images, channels, height, row = op.target.shape
+    tasks = images * height * row * ceil_div(channels, _BLOCK_VECTORS * width)
+    return _shared_out(op, device, source, "pool_windows", tasks, last_channel)

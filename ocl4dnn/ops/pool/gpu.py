@@ -1,0 +1,100 @@
+"""Pooling kernels for GPUs."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ocl4dnn.ops.base import Candidate, Launch, per_element
+from ocl4dnn.ops.shares import Teams, group_size, power_above, power_below, team_to_fill
+from ocl4dnn.ops.tensor import ITEM_SIZES, ceil_div
+from ocl4dnn.runtime.capabilities import Capabilities
+from ocl4dnn.runtime.source import Source
+
+if TYPE_CHECKING:
+    from ocl4dnn.ops.pool.op import Pool
+
+_MOST_UNROLLED_CELLS = 25
+_MOST_UNROLLED_STRIDE = 5
+_LOAD_BYTES = 16
+_LOADS_IN_FLIGHT = 4  # IN_FLIGHT of pool_gpu_team.cl
+
+
+def planar_candidates(op: "Pool", device: Capabilities) -> Iterator[Candidate]:
+    if _is_small(op):
+        rows = 4 if op.stride[0] == 1 else 2
+        yield Candidate("gpu_planes", partial(_planes, op, device, rows, 2 if op.stride[1] % 2 == 0 else 4, 4))
+    yield Candidate("gpu_team", partial(_planar_teams, op, device))
+
+
+def channels_last_candidates(op: "Pool", device: Capabilities) -> Iterator[Candidate]:
+    if _is_small(op):
+        rows = 2 if op.stride[0] < op.kernel[0] else 1
+        yield Candidate("gpu_pixels", partial(_pixels, op, device, rows, 1))
+    yield Candidate("gpu_team", partial(_channels_last_teams, op, device))
+
+
+def _is_small(op: "Pool") -> bool:
+    unrolls = op.kernel[0] * op.kernel[1] <= _MOST_UNROLLED_CELLS and max(op.stride) <= _MOST_UNROLLED_STRIDE
+    return unrolls and not op.window_varies
+
+
+def _widest_load(op: "Pool") -> int:
+    return _LOAD_BYTES // ITEM_SIZES[op.source.dtype]
+
+
+def _channel_width(op: "Pool") -> int:
+    widths = (width for width in (8, 4, 2, 1) if width <= _widest_load(op))
+    return next(width for width in widths if op.source.has_vectors_of(width) and op.target.has_vectors_of(width))
+
+
+def _planes(op: "Pool", device: Capabilities, rows: int, columns: int, run: int) -> list[Launch]:
+    source = op.program("pool_gpu_planes.cl", device, WIDTH=1, ROWS=rows, COLUMNS=columns, RUN=run)
+    images, channels, height, width = op.target.shape
+    reads_runs = op.source.shape[3] % run == 0 and op.source.offset % run == 0
+    aligned = reads_runs and width % columns == 0 and all(tensor.offset % columns == 0 for tensor in op.outputs)
+    count = images * channels * ceil_div(height, rows) * (width // columns if aligned else width)
+    return [per_element(source, "pool_aligned" if aligned else "pool_unaligned", op.arguments(), count, device)]
+
+
+def _pixels(op: "Pool", device: Capabilities, rows: int, columns: int) -> list[Launch]:
+    lanes = _channel_width(op)
+    source = op.program("pool_pixels.cl", device, WIDTH=lanes, ROWS=rows, COLUMNS=columns)
+    images, channels, height, width = op.target.shape
+    count = images * ceil_div(height, rows) * ceil_div(width, columns) * ceil_div(channels, lanes)
+    return [per_element(source, "pool_pixels", op.arguments(), count, device)]
+
+
+def _team_program(op: "Pool", device: Capabilities, teams: Teams, *, width: int, planar: bool) -> Source:
+    return op.program(
+        "pool_gpu_team.cl",
+        device,
+        fixed=False,
+        WIDTH=width,
+        PLANAR=planar,
+        RUN=_widest_load(op),
+        GROUP=teams.group,
+        EXCHANGE=teams.exchange(device),
+    )
+
+
+def _planar_teams(op: "Pool", device: Capabilities) -> list[Launch]:
+    tasks, group = op.target.size, group_size(device)
+    loads = ceil_div(op.kernel[0] * op.kernel[1], _widest_load(op) if op.is_global else 1)
+    # Neighbouring work-items should read neighbouring cells, be it of one window or of several.
+    coalescing = 32 if op.is_global else min(power_below(op.stride[1]), 32)
+    useful = power_above(ceil_div(loads, _LOADS_IN_FLIGHT))
+    teams = Teams(group, 1, min(max(coalescing, team_to_fill(device, tasks)), useful, group))
+    source = _team_program(op, device, teams, width=1, planar=True)
+    return [teams.launch(source, "pool_whole_planes" if op.is_global else "pool_windows", op.arguments(), tasks)]
+
+
+def _channels_last_teams(op: "Pool", device: Capabilities) -> list[Launch]:
+    lanes, group = _channel_width(op), group_size(device)
+    images, channels, height, width = op.target.shape
+    vectors = ceil_div(channels, lanes)
+    tasks = images * height * width * vectors
+    useful = power_above(ceil_div(op.kernel[0] * op.kernel[1], _LOADS_IN_FLIGHT))
+    size = min(team_to_fill(device, tasks), useful, max(group // min(power_below(vectors), 2), 1))
+    teams = Teams(group, group // size, size)
+    source = _team_program(op, device, teams, width=lanes, planar=False)
+    return [teams.launch(source, "pool_windows", op.arguments(), tasks)]

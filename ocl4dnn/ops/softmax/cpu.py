@@ -1,0 +1,42 @@
+"""Softmax kernels for CPU vector units. One program holds them all, so no shape calls for another."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from ocl4dnn.ops.base import Candidate, Launch
+from ocl4dnn.ops.shares import cpu_share, outgrows_cache
+from ocl4dnn.ops.softmax.lines import Lines
+from ocl4dnn.ops.tensor import ceil_div, round_up
+from ocl4dnn.runtime.capabilities import Capabilities
+
+_ROOM_VECTORS = 2304
+_STRIP_VECTORS = 64
+
+
+def candidates(lines: Lines, device: Capabilities) -> Iterator[Candidate]:
+    if lines.are_rows:
+        yield Candidate("cpu_rows", partial(_by_lines, lines, device, "softmax_rows", 1))
+    if lines.are_columns and lines.inner >= device.vector_width and _vectors_in_room(lines) > 1:
+        yield Candidate("cpu_columns", partial(_columns, lines, device))
+    yield Candidate("cpu_gathered", partial(_by_lines, lines, device, "softmax_gathered", device.vector_width))
+
+
+def _vectors_in_room(lines: Lines) -> int:
+    return _ROOM_VECTORS // (lines.length + 2)
+
+
+def _launches(lines: Lines, device: Capabilities, kernel: str, share: int, items: int) -> list[Launch]:
+    source = lines.program("softmax_cpu.cl", WIDTH=device.vector_width, ROOM=_ROOM_VECTORS)
+    arguments = [*lines.arguments(), share, outgrows_cache(lines.source, lines.target)]
+    return [Launch(source, kernel, arguments, (items,), (1,))]
+
+
+def _by_lines(lines: Lines, device: Capabilities, kernel: str, at_once: int) -> list[Launch]:
+    share = round_up(cpu_share(device, lines.count, lines.source.size), at_once)
+    return _launches(lines, device, kernel, share, ceil_div(lines.count, share))
+
+
+def _columns(lines: Lines, device: Capabilities) -> list[Launch]:
+    strip = min(_vectors_in_room(lines) - 1, _STRIP_VECTORS)
+    strips = ceil_div(lines.inner // device.vector_width, strip)
+    return _launches(lines, device, "softmax_columns", strip + 1, lines.source.shape[0] * strips)
