@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 
 from ocl4dnn.ops.tensor import Storage
@@ -18,5 +20,5 @@ def test_storages_that_live_together_never_share():
     assert len(groups) < 10
     for group in groups:
         spans = sorted((min(times), max(times)) for s in group if (times := [t for t in range(35) if s in uses[t]]))
-        assert all(before[1] < after[0] for before, after in zip(spans, spans[1:], strict=False))
+        assert all(before[1] < after[0] for before, after in pairwise(spans))
         assert group[0].size == max(storage.size for storage in group)

@@ -39,7 +39,8 @@ def test_random_nets_laid_out_for_a_gpu(seed):
 
 def convolution(name, bottom, outputs=16):
     param = f'num_output: {outputs} kernel_size: 1 weight_filler {{ type: "xavier" }}'
-    return f'layer {{ name: "{name}" type: "Convolution" bottom: "{bottom}" top: "{name}" convolution_param {{ {param} }} }}\n'
+    wires = f'bottom: "{bottom}" top: "{name}"'
+    return f'layer {{ name: "{name}" type: "Convolution" {wires} convolution_param {{ {param} }} }}\n'
 
 
 def in_place(kind, blob, param=""):
