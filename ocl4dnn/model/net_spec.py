@@ -62,6 +62,7 @@ def read_net(source: Source, phase: int = TEST, level: int = 0, stages: Iterable
         spec, rules = read_layer(block, phase)
         if state.keeps(spec, rules):
             kept.append((_typed(spec), block))
+    _drop_repeated_inputs(net, [spec for spec, _ in kept])
     layers = _input_layers(net, rest, phase) + _fold_v0_padding(kept)
     if not layers:
         raise Error(f"{label}: the rules keep no layer at this phase, level and stage")
@@ -100,6 +101,13 @@ def _parse_net_fields(rest: Block) -> Message:
         advice = f"; it trains the net in {printable(named)}" if named else ""
         raise Error(f"{rest.file}: holds the settings of a solver, not a net{advice}")
     raise outline.explain(rest, entries, net.DESCRIPTOR, "a net")
+
+
+def _drop_repeated_inputs(net: Message, layers: list[LayerSpec]) -> None:
+    """Caffe ignores `input` fields without shapes, so files keep them beside the layers that took their place."""
+    if not (net.input_dim or net.input_shape):
+        made = {top for spec in layers if not spec.bottoms for top in spec.tops}
+        net.input[:] = [name for name in net.input if name not in made]
 
 
 def _input_layers(net: Message, rest: Block, phase: int) -> list[LayerSpec]:

@@ -132,3 +132,8 @@ def test_old_batch_norm_keeps_the_names_of_its_statistics():
 def test_refused(text, expected):
     with pytest.raises(Error, match=expected):
         messages(text)
+
+
+def test_an_input_field_without_a_shape_yields_to_a_layer():
+    layers = read_net(b'input: "x" input: "y" layer { name: "new" type: "Input" top: "x" }').layers
+    assert [(layer.name, layer.tops) for layer in layers] == [("input", ("y",)), ("new", ("x",))]

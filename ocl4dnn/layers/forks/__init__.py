@@ -10,5 +10,6 @@ from ocl4dnn.layers.forks import (  # noqa: F401
     rearrange,
     resize,
     sequences,
+    smooth_l1_loss,
     yolo,
 )

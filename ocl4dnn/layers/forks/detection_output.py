@@ -18,6 +18,10 @@ from ocl4dnn.ops.suppress import Suppress
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
 _LOWEST = float(np.finfo(np.float32).min)
+_MORE_PRIORS = (
+    "; the PriorBox of some forks, such as TextBoxes and FaceBoxes, makes more boxes from the same fields, "
+    "which here takes offset_h and offset_w"
+)
 
 
 @register("DetectionOutput")
@@ -57,10 +61,11 @@ class DetectionOutput(Layer):
             self.fail("with normalized_bbox: false, clip needs the image as a fourth and last bottom")
         for index, each, meaning in needs:
             shape = bottom[index]
-            if not shape or shape[0] != bottom[0][0] or math.prod(shape[1:]) != priors * each:
+            if not shape or shape[:1] != bottom[0][:1] or math.prod(shape[1:]) != priors * each:
+                hint = _MORE_PRIORS if index == 0 and math.prod(shape[1:]) > priors * each else ""
                 self.fail(
                     f"{priors} priors need {priors * each} {meaning} in each image, "
-                    f"but bottom {index + 1} is {format_shape(shape)}"
+                    f"but bottom {index + 1} is {format_shape(shape)}{hint}"
                 )
         return [(1, 1, 1, 7)]
 

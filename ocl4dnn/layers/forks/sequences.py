@@ -1,16 +1,19 @@
-"""The layers around the recurrent part of text recognisers."""
+"""The layers for sequences that text detectors and recognisers use."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from ocl4dnn.layers.base import Count, Layer
+from ocl4dnn.layers.base import Count, Layer, Param
+from ocl4dnn.layers.convolution import product
+from ocl4dnn.layers.recurrent import MOST_STEPS
 from ocl4dnn.layers.registry import register
 from ocl4dnn.ops.base import Op
-from ocl4dnn.ops.constant import Array, Derived
+from ocl4dnn.ops.constant import Array, Derived, filled
 from ocl4dnn.ops.ctc import DecodeGreedily
 from ocl4dnn.ops.pointwise import copy
+from ocl4dnn.ops.recurrence import Recurrence
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
 
@@ -21,6 +24,38 @@ def _one_sequence(steps: int, sequences: int) -> Tensor:
 
 def _after_first(steps: int) -> Array:
     return np.arange(steps) > 0
+
+
+@register("Lstm")
+class Lstm(Layer):
+    """CTPN's LSTM, which orders its blobs differently and starts each pass from zeros."""
+
+    param_field = "lstm_param"
+
+    def params(self, bottom: Sequence[Shape]) -> list[Param]:
+        units, filler = self.param.num_output, self.stated("weight_filler")
+        return [
+            Param("input weights", (4 * units, math.prod(bottom[0][2:])), filler),
+            Param("recurrent weights", (4 * units, units), filler),
+            Param("bias", (4 * units,), self.stated("bias_filler")),
+        ]
+
+    def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
+        shape = bottom[0]
+        if not self.param.num_output:
+            self.fail("lstm_param needs a num_output of at least 1")
+        if len(shape) < 3 or not 0 < shape[0] <= MOST_STEPS or 0 in shape[2:]:
+            self.fail(f"the bottom must be T x N x ..., with 1 to {MOST_STEPS:,} steps, but is {format_shape(shape)}")
+        return [(*shape[:2], self.param.num_output)]
+
+    def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
+        steps, sequences, units = top[0].shape
+        drive, cells = Tensor.new((steps, sequences, 4 * units)), Tensor.new(top[0].shape)
+        zeros = Tensor.of(filled((1, sequences, units), 0.0))
+        return [
+            product(bottom[0], drive, self.weights(0), self.weights(2)),
+            Recurrence(drive, _one_sequence(steps, sequences), (zeros, zeros), (top[0], cells), self.weights(1)),
+        ]
 
 
 @register("ContinuationIndicator")
