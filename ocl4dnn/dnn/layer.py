@@ -66,6 +66,7 @@ class LayerView:
             return as_matrix(blob)
         rows = blob.reshape(-1, 7)
         rows = rows[rows[:, 1] >= 0]  # SSD marks an empty result with -1, where OpenCV has only its padding
+        rows = rows[np.lexsort((-rows[:, 2], rows[:, 0]))]  # each image's best first, not class by class
         room = self._node.layer.param.keep_top_k * self._net.blobs[self._node.bottoms[0].name].num
         padded = np.zeros((1, 1, max(room, len(rows), 1), 7), np.float32)
         padded[0, 0, : len(rows)] = rows

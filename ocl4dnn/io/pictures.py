@@ -15,7 +15,7 @@ _LUMA = np.array([0.2125, 0.7154, 0.0721])  # scikit-image's
 
 
 def load_image(filename: str | os.PathLike[str] | IO[bytes], color: bool = True) -> Array:
-    """float32 from 0 to 1: H x W x 3 in RGB order, or H x W x 1 if not `color`."""
+    """float32 from 0 to 1: H x W x 3 in RGB order, or H x W x 1 if not `color`. As in Caffe, EXIF is ignored."""
     pixels = _read(filename)
     if pixels.ndim == 3:
         return (pixels if color else (pixels @ _LUMA)[:, :, None]).astype(np.float32)
@@ -23,11 +23,10 @@ def load_image(filename: str | os.PathLike[str] | IO[bytes], color: bool = True)
 
 
 def _read(source: str | os.PathLike[str] | IO[bytes]) -> Array:
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     try:
-        with Image.open(source) as stored:
-            picture = ImageOps.exif_transpose(stored)
+        with Image.open(source) as picture:
             if picture.mode.startswith(("I", "F")):
                 return np.asarray(np.asarray(picture) / (1 if picture.mode == "F" else 65535))
             mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"

@@ -3,8 +3,11 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
 from ocl4dnn.layers.base import Layer
 from ocl4dnn.ops.base import Op
+from ocl4dnn.ops.constant import Derived
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
@@ -44,8 +47,7 @@ class Activation(Layer):
 
     def _operand(self, index: int, name: str, shape: Shape) -> Tensor:
         blob = self.blobs[index]
-        if blob.count == 1:
-            return Tensor.of(self.weights(index, ())).broadcast(shape)
-        if blob.shape != shape[1:2]:
+        if blob.count != 1 and blob.shape != shape[1:2]:
             self.fail(f"{name} must hold one value, or one for each channel, but is {format_shape(blob.shape)}")
-        return Tensor.of(self.weights(index)).broadcast(shape, axis=1)
+        # A convolution's kernel takes a value for each channel, so a single one is repeated.
+        return Tensor.of(Derived(shape[1:2], np.resize, (self.weights(index), shape[1:2]))).broadcast(shape, axis=1)
