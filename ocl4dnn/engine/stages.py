@@ -105,6 +105,10 @@ def _bind(launch: Launch, device: Device) -> BoundKernel:
 def _fits(bound: BoundKernel, device: Device) -> bool:
     """A kernel that needs many registers has a lower work-group limit than its device."""
     size = math.prod(bound.group)
-    return size == 1 or size <= bound.kernel.get_work_group_info(
-        cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle
-    )
+    if size == 1:
+        return True
+    ask, info = bound.kernel.get_work_group_info, cl.kernel_work_group_info
+    # NVIDIA's driver gives 256 as every kernel's limit, yet fits the registers to a size that the kernel requires.
+    if device.capabilities.ptx_level and size == math.prod(ask(info.COMPILE_WORK_GROUP_SIZE, device.handle)):
+        return True
+    return bool(size <= ask(info.WORK_GROUP_SIZE, device.handle))
