@@ -1,11 +1,20 @@
 // What the layers are measured against: a copy, an empty launch, and plain kernels in which each work-item of a
 // fixed grid strides over the outputs (for softmax, over the lines).
-// Constants: WIDTH, the floats that a copy moves at once, and RUN, the vectors that one work-item copies.
+// Constants: WIDTH, the floats that a copy moves at once, RUN, the vectors that one work-item copies, and CACHE_HINTS.
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)
 
-kernel void copy(const global PASTE(float, WIDTH) *restrict source, global PASTE(float, WIDTH) *restrict target) {
-    for (int i = get_global_id(0) * RUN; i < (get_global_id(0) + 1) * RUN; ++i) target[i] = source[i];
+typedef PASTE(float, WIDTH) floats;
+
+kernel void copy(const global floats *restrict source, global floats *restrict target) {
+    for (int i = get_global_id(0) * RUN; i < (get_global_id(0) + 1) * RUN; ++i) {
+#if CACHE_HINTS
+        __builtin_prefetch((const global char *)(source + i + 64), 0, 2);
+        __builtin_nontemporal_store(source[i], target + i);
+#else
+        target[i] = source[i];
+#endif
+    }
 }
 
 kernel void nothing(global float *target) {}

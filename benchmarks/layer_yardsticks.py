@@ -15,6 +15,7 @@ from benchmarks.layer_peers import Contestant
 from benchmarks.layer_work import Work
 from ocl4dnn.layers import Pool
 from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.memory import aligned_empty
 
 _FIXED_GRID, _FIXED_GROUP = (128 * 128,), (128,)
 _SETTLE_SECONDS = 0.03  # a thread pool spins for a while after its work
@@ -50,17 +51,27 @@ class Yardsticks:
         self._on_gpu = device.capabilities.is_gpu
         self._width, self._run = device.capabilities.vector_width, 1 if self._on_gpu else 4096
         text = Path(__file__).with_suffix(".cl").read_text()
-        self._program = cl.Program(device.context, text).build(f"-w -DWIDTH={self._width} -DRUN={self._run}")
+        constants = f"-DWIDTH={self._width} -DRUN={self._run} -DCACHE_HINTS={device.capabilities.prefetch:d}"
+        self._program = cl.Program(device.context, text).build(f"-w {constants}")
 
     def _launcher(self, name: str, grid: tuple[int], group: tuple[int], *arguments: Any) -> Callable[[], Any]:
         kernel = cl.Kernel(self._program, name)
         kernel.set_args(*(np.int32(item) if isinstance(item, int) else item.data for item in arguments))
         return lambda alive=arguments: cl.enqueue_nd_range_kernel(self.queue, kernel, grid, group)
 
+    def _on_device(self, values: Any) -> Any:
+        """On a CPU the memory is NumPy's, as the contestants' is: it has huge pages, and a driver's may not."""
+        if self._on_gpu:
+            return pyopencl.array.to_device(self.queue, values)
+        host = aligned_empty(values.shape)
+        host[...] = values
+        buffer = cl.Buffer(self.queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=host)
+        return pyopencl.array.Array(self.queue, host.shape, host.dtype, data=buffer)
+
     def copy_bandwidth(self, rounds: int) -> float:
         """Bytes read and written a second, by the fastest of a kernel and the driver's own copy."""
-        values = np.random.default_rng(0).random(2**26 if self._on_gpu else 2**24, np.float32)
-        source, target = (pyopencl.array.to_device(self.queue, values) for _ in range(2))
+        values = np.random.default_rng(0).random(2**26 if self._on_gpu else 2**25, np.float32)
+        source, target = self._on_device(values), self._on_device(values)
         grid, group = (values.size // self._width // self._run,), (256 if self._on_gpu else 1,)
         copies = {
             "kernel": self._launcher("copy", grid, group, source, target),
@@ -70,7 +81,7 @@ class Yardsticks:
         return 2 * values.nbytes / min(times.values())
 
     def fixed_grid(self, work: Work, x: Any, shape: tuple[int, ...]) -> Contestant:
-        source, target = pyopencl.array.to_device(self.queue, x), pyopencl.array.empty(self.queue, shape, np.float32)
+        source, target = self._on_device(x), self._on_device(np.zeros(shape, np.float32))
         if work.is_pooling:
             mask = pyopencl.array.empty(self.queue, shape if work.mask else 1, np.int32)
             window = (*((work.kernel,) * 2 if work.kernel else x.shape[2:]), work.stride, work.pad)

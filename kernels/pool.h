@@ -49,8 +49,9 @@
 #define POOL_VALUES source, target, sizes, window IF_MASK(, mask, mask_strides, images_last)
 #define SEEK_TENSORS source += source_offset, target += target_offset IF_MASK(, mask += mask_offset)
 
-// A cell that changes no result. A NaN never wins a maximum, and KEEP_GREATER is one instruction either way.
-#define NEUTRAL (METHOD == POOL_MAX ? -FLT_MAX : 0.0f)
+// A cell that changes no result; unlike 0, adding -0 compiles to nothing.
+// A NaN never wins a maximum, and KEEP_GREATER is one instruction either way.
+#define NEUTRAL (METHOD == POOL_MAX ? -FLT_MAX : -0.0f)
 #if ON_GPU
 #define KEEP_GREATER(value, total) fmax(value, total)
 #else
@@ -90,14 +91,15 @@ INLINE floats result(Pooled pooled, floats share) {
 
 // One axis's factor of the divisor, for a window that begins at `start`. An empty window counts as one cell.
 #if DIVISOR == BY_KERNEL || !CROSSES
-#define EXTENT(start, kernel, pad, size) (kernel)
+#define EXTENT(start, kernel, stride, pad, size) (kernel)
 #elif DIVISOR == BY_PADDED
-#define EXTENT(start, kernel, pad, size) GREATER(LESSER((size) + (pad) - (start), kernel), 1)
+#define EXTENT(start, kernel, stride, pad, size) \
+    ((stride) == 1 ? (kernel) : GREATER(LESSER((size) + (pad) - (start), kernel), 1))
 #else
-#define EXTENT(start, kernel, pad, size) GREATER(LESSER((start) + (kernel), size) - GREATER(start, 0), 1)
+#define EXTENT(start, kernel, stride, pad, size) GREATER(LESSER((start) + (kernel), size) - GREATER(start, 0), 1)
 #endif
-#define EXTENT_H(top) EXTENT(top, KERNEL_H, PAD_H, IN_H)
-#define EXTENT_W(left) EXTENT(left, KERNEL_W, PAD_W, IN_W)
+#define EXTENT_H(top) EXTENT(top, KERNEL_H, STRIDE_H, PAD_H, IN_H)
+#define EXTENT_W(left) EXTENT(left, KERNEL_W, STRIDE_W, PAD_W, IN_W)
 #define SHARE_H(y) (1.0f / EXTENT_H((y) * STRIDE_H - PAD_H))
 #define SHARE_W(x) (1.0f / EXTENT_W((x) * STRIDE_W - PAD_W))
 #define SHARE(y, x) (SHARE_H(y) * SHARE_W(x))

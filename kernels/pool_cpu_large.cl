@@ -1,6 +1,6 @@
 // Pooling with large windows, on a CPU. A work-item owns `tasks` consecutive tasks. In dense NCHW a task is one
 // output, with vectors along the window's rows. Channels-last it is BLOCK vectors of channels of one output.
-// Constants: those of pool.h, PLANAR and BLOCK.
+// Constants: those of pool.h and writer.h, PLANAR and BLOCK.
 #include "pool.h"
 #include "writer.h"
 

@@ -1,6 +1,6 @@
 // Pooling of dense NCHW images with a small stride, on a CPU. A work-item owns `rows` consecutive rows of outputs,
 // and makes WIDTH neighbours at a time.
-// Constants: those of pool.h with a fixed window.
+// Constants: those of pool.h with a fixed window, and of writer.h.
 #include "pool.h"
 #include "writer.h"
 

@@ -1,5 +1,5 @@
 // Softmax on a CPU. A work-item owns `count` consecutive lines.
-// Constants: those of softmax.h, and ROOM, the vectors that a work-item may keep between its passes.
+// Constants: those of softmax.h and writer.h, and ROOM, the vectors that a work-item may keep between its passes.
 #include "softmax.h"
 #include "writer.h"
 

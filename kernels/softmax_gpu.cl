@@ -11,7 +11,7 @@
 INLINE floats exponential(floats x) {
 #if EXCHANGE == BY_WARP
     FloatLanes lanes = {x * M_LOG2E_F};
-    UNROLL for (int i = 0; i < WIDTH; ++i) asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(lanes.at[i]) : "f"(lanes.at[i]));
+    UNROLL for (int i = 0; i < WIDTH; ++i) __asm__("ex2.approx.ftz.f32 %0, %1;" : "=f"(lanes.at[i]) : "f"(lanes.at[i]));
     return lanes.all;
 #else
     return exp(x);
@@ -77,10 +77,10 @@ TEAM_KERNEL void softmax_teams(SOFTMAX_ARGUMENTS, int across, int team_size, int
 #if RESIDENT
     const Summary own_most = load_held(held, source, first, apart, length, source_step);
 #if EXCHANGE == BY_WARP && ALONG > 1
-    // A line that fills a compute unit leaves memory idle while it is summed, so fetch the unit's next line now.
+    // A line that fills a compute unit leaves memory idle while it is summed, so fetch a line that starts soon.
     if (lines_ahead && line + lines_ahead < LINES)
         for (int at = team.member * 32; at < length; at += team.size * 32)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(source + lines_ahead * strides.s0 + at));
+            __asm__ volatile("prefetch.global.L2 [%0];" ::"l"(source + lines_ahead * strides.s0 + at));
 #endif
     const Summary sum = over_line(team, SUM, raise_held(held, over_line(team, GREATEST, own_most)));
     store_held(held, FACTOR(sum), target, first, apart, length, target_step);

@@ -38,7 +38,7 @@ INLINE float over_warp(Team team, Reduction how, float value) {
     UNROLL for (int step = 16; step; step /= 2) {
         if (step < team.across || step >= team.across * team.size) continue;
         float other;
-        asm volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;" : "=f"(other) : "f"(value), "r"(step));
+        __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;" : "=f"(other) : "f"(value), "r"(step));
         value = combine(how, value, other);
     }
     return value;

@@ -1,19 +1,13 @@
 // Memory traffic on a CPU. A Writer takes runs of any length for consecutive elements, and stores whole aligned
 // vectors. Those can bypass the cache, which saves reading a large target before it is overwritten.
+// Constants: WIDTH, and CACHE_HINTS, whether Clang's built-ins for the cache work.
 #include "vectors.h"
 
-#ifdef __has_builtin
-#if __has_builtin(__builtin_nontemporal_store)
+#if CACHE_HINTS
 #define STORE_PAST_CACHE(value, pointer) __builtin_nontemporal_store(value, pointer)
-#endif
-#if __has_builtin(__builtin_prefetch) && WIDTH > 4
-#define PREFETCH(pointer) __builtin_prefetch((const void *)(size_t)(pointer), 0, 2)
-#endif
-#endif
-#ifndef STORE_PAST_CACHE
+#define PREFETCH(pointer) __builtin_prefetch((const global char *)(pointer), 0, 2)
+#else
 #define STORE_PAST_CACHE(value, pointer) (*(pointer) = (value))
-#endif
-#ifndef PREFETCH
 #define PREFETCH(pointer)
 #endif
 

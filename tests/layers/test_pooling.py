@@ -36,16 +36,28 @@ def values(shape, method, dtype="float32", seed=0):
 
 
 KINDS = {
-    "max_3_2": dict(method="MAX", kernel=3, stride=2),
-    "max_2_2_mask": dict(method="MAX", kernel=2, stride=2, mask="PLANE"),
-    "ave_3_1_1": dict(method="AVE", kernel=3, pad=1),
-    "l2_rectangular_half": dict(
-        method="L2", kernel=(2, 5), stride=(1, 3), pad=(0, 2), divisor="VALID", dtype="float16"
-    ),
-    "stochastic_gaps": dict(method="STOCHASTIC", kernel=(3, 2), stride=(2, 4)),
-    "max_large_blob_mask": dict(method="MAX", kernel=(6, 19), stride=(2, 5), pad=(4, 3), mask="BLOB", floor=True),
-    "ave_global": dict(method="AVE", kernel=None),
-    "max_global_mask_half": dict(method="MAX", kernel=None, mask="PLANE", dtype="float16"),
+    "max_3_2": {"method": "MAX", "kernel": 3, "stride": 2},
+    "max_2_2_mask": {"method": "MAX", "kernel": 2, "stride": 2, "mask": "PLANE"},
+    "ave_3_1_1": {"method": "AVE", "kernel": 3, "pad": 1},
+    "l2_rectangular_half": {
+        "method": "L2",
+        "kernel": (2, 5),
+        "stride": (1, 3),
+        "pad": (0, 2),
+        "divisor": "VALID",
+        "dtype": "float16",
+    },
+    "stochastic_gaps": {"method": "STOCHASTIC", "kernel": (3, 2), "stride": (2, 4)},
+    "max_large": {
+        "method": "MAX",
+        "kernel": (6, 19),
+        "stride": (2, 5),
+        "pad": (4, 3),
+        "mask": "BLOB",
+        "floor": True,
+    },
+    "ave_global": {"method": "AVE", "kernel": None},
+    "max_global_mask_half": {"method": "MAX", "kernel": None, "mask": "PLANE", "dtype": "float16"},
 }
 
 
@@ -67,17 +79,17 @@ def poolings(draw):
     pad = tuple(draw(st.integers(0, 0 if method == "STOCHASTIC" else k - 1)) for k in kernel)
     plane = [max(k - 2 * p, 1) + draw(st.integers(0, 24)) for k, p in zip(kernel, pad, strict=True)]
     shape = (draw(st.integers(1, 3)), draw(st.integers(1, 20)), *plane)
-    return dict(
-        x=values(shape, method, draw(st.sampled_from(list(TOLERANCES)))),
-        method=method,
-        kernel=kernel,
-        stride=stride,
-        pad=pad,
-        floor=draw(st.booleans()),
-        divisor=draw(st.sampled_from(["PADDED", "VALID", "KERNEL"])),
-        mask=draw(st.sampled_from([None, "PLANE", "BLOB"])) if method == "MAX" else None,
-        layout=draw(st.sampled_from(list(AXES))),
-    )
+    return {
+        "x": values(shape, method, draw(st.sampled_from(list(TOLERANCES)))),
+        "method": method,
+        "kernel": kernel,
+        "stride": stride,
+        "pad": pad,
+        "floor": draw(st.booleans()),
+        "divisor": draw(st.sampled_from(["PADDED", "VALID", "KERNEL"])),
+        "mask": draw(st.sampled_from([None, "PLANE", "BLOB"])) if method == "MAX" else None,
+        "layout": draw(st.sampled_from(list(AXES))),
+    }
 
 
 @settings(max_examples=14, derandomize=True, deadline=None, database=None)
@@ -186,19 +198,19 @@ def test_three_spellings_of_rounding_down(field):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        (dict(), "needs kernel_size"),
-        (dict(kernel_size=0), "kernel size must be from 1"),
-        (dict(kernel_size=2, stride=0), "stride must be from 1"),
-        (dict(kernel_size=2, stride=2**31), "stride must be from 1"),
-        (dict(kernel_h=2), "both kernel_h and kernel_w"),
-        (dict(kernel_size=2, pad=1, pad_h=1, pad_w=1), "either pad"),
-        (dict(kernel_size=2, pad=2), "must be below the kernel"),
-        (dict(kernel_size=2, pad=1, pool="STOCHASTIC"), "allows no pad"),
-        (dict(kernel_size=2, pool="AVE", mask=True), "a mask top needs pool: MAX, not AVE"),
-        (dict(kernel_size=2, global_pooling=True), "global_pooling takes no"),
-        (dict(kernel_size=2, layout="CHWN"), "layout must be one of"),
-        (dict(kernel_size=2, round_mode="CEIL", ceil_mode=False), "disagree"),
-        (dict(kernel_size=2, stride_shape=[2, 2]), "NdPooling"),
+        ({}, "needs kernel_size"),
+        ({"kernel_size": 0}, "kernel size must be from 1"),
+        ({"kernel_size": 2, "stride": 0}, "stride must be from 1"),
+        ({"kernel_size": 2, "stride": 2**31}, "stride must be from 1"),
+        ({"kernel_h": 2}, "both kernel_h and kernel_w"),
+        ({"kernel_size": 2, "pad": 1, "pad_h": 1, "pad_w": 1}, "either pad"),
+        ({"kernel_size": 2, "pad": 2}, "must be below the kernel"),
+        ({"kernel_size": 2, "pad": 1, "pool": "STOCHASTIC"}, "allows no pad"),
+        ({"kernel_size": 2, "pool": "AVE", "mask": True}, "a mask top needs pool: MAX, not AVE"),
+        ({"kernel_size": 2, "global_pooling": True}, "global_pooling takes no"),
+        ({"kernel_size": 2, "layout": "CHWN"}, "layout must be one of"),
+        ({"kernel_size": 2, "round_mode": "CEIL", "ceil_mode": False}, "disagree"),
+        ({"kernel_size": 2, "stride_shape": [2, 2]}, "NdPooling"),
     ],
 )
 def test_bad_parameters(fields, cause):

@@ -1,5 +1,6 @@
 """Pooling kernels for GPUs."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
@@ -16,20 +17,23 @@ if TYPE_CHECKING:
 _MOST_UNROLLED_CELLS = 25
 _MOST_UNROLLED_STRIDE = 5
 _LOAD_BYTES = 16
+_WHOLE_PLANE_CELLS = {"float32": 8, "float16": 32}  # that make one more member of a team worth having
 _LOADS_IN_FLIGHT = 4  # IN_FLIGHT of pool_gpu_team.cl
 
 
 def planar_candidates(op: "Pool", device: Capabilities) -> Iterator[Candidate]:
     if _is_small(op):
         rows = 4 if op.stride[0] == 1 else 2
-        yield Candidate("gpu_planes", partial(_planes, op, device, rows, 2 if op.stride[1] % 2 == 0 else 4, 4))
+        columns = 4 if op.stride[1] == 1 and op.source.dtype == "float16" else 2
+        run = math.gcd(columns * op.stride[1], 4)
+        yield Candidate("gpu_planes", partial(_planes, op, device, rows, columns, run))
     yield Candidate("gpu_team", partial(_planar_teams, op, device))
 
 
 def channels_last_candidates(op: "Pool", device: Capabilities) -> Iterator[Candidate]:
     if _is_small(op):
-        rows = 2 if op.stride[0] < op.kernel[0] else 1
-        yield Candidate("gpu_pixels", partial(_pixels, op, device, rows, 1))
+        side = 2 if op.stride == (1, 1) and not op.mask else 1
+        yield Candidate("gpu_pixels", partial(_pixels, op, device, side, side))
     yield Candidate("gpu_team", partial(_channels_last_teams, op, device))
 
 
@@ -79,10 +83,10 @@ def _team_program(op: "Pool", device: Capabilities, teams: Teams, *, width: int,
 
 def _planar_teams(op: "Pool", device: Capabilities) -> list[Launch]:
     tasks, group = op.target.size, group_size(device)
-    loads = ceil_div(op.kernel[0] * op.kernel[1], _widest_load(op) if op.is_global else 1)
     # Neighbouring work-items should read neighbouring cells, be it of one window or of several.
     coalescing = 32 if op.is_global else min(power_below(op.stride[1]), 32)
-    useful = power_above(ceil_div(loads, _LOADS_IN_FLIGHT))
+    least_cells = _WHOLE_PLANE_CELLS[op.source.dtype] if op.is_global else _LOADS_IN_FLIGHT
+    useful = power_above(ceil_div(op.kernel[0] * op.kernel[1], least_cells))
     teams = Teams(group, 1, min(max(coalescing, team_to_fill(device, tasks)), useful, group))
     source = _team_program(op, device, teams, width=1, planar=True)
     return [teams.launch(source, "pool_whole_planes" if op.is_global else "pool_windows", op.arguments(), tasks)]

@@ -87,6 +87,7 @@ class Pool(Following):
             MASK=f"IN_{self.mask_index}" if self.mask else "NONE",
             MASK_TYPE=self.mask.ctype if self.mask else "int",
             ON_GPU=device.is_gpu,
+            CACHE_HINTS=device.prefetch,
             CROSSES=self.crosses_border or not fixed,
             **constants,
         )

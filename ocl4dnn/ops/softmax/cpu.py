@@ -26,7 +26,7 @@ def _vectors_in_room(lines: Lines) -> int:
 
 
 def _launches(lines: Lines, device: Capabilities, kernel: str, share: int, items: int) -> list[Launch]:
-    source = lines.program("softmax_cpu.cl", WIDTH=device.vector_width, ROOM=_ROOM_VECTORS)
+    source = lines.program("softmax_cpu.cl", WIDTH=device.vector_width, ROOM=_ROOM_VECTORS, CACHE_HINTS=device.prefetch)
     arguments = [*lines.arguments(), share, outgrows_cache(lines.source, lines.target)]
     return [Launch(source, kernel, arguments, (items,), (1,))]
 

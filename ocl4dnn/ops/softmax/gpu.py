@@ -12,9 +12,15 @@ from ocl4dnn.runtime.capabilities import Capabilities
 _MOST_HELD_FLOATS = 32
 _STREAMED_FLOATS = 16
 _LEAST_SIDE_BY_SIDE = 8  # lines that one load of a group should cover, to use whole sectors of memory
+_SIDEWAYS_WIDTH = 4
+_LEAST_SIDEWAYS_SIZE = 2**23
 
 
 def candidates(lines: Lines, device: Capabilities) -> Iterator[Candidate]:
+    if _has_sideways_vectors(lines):
+        teams = _teams(lines, group_size(device, 128), 1)
+        sideways = partial(_launches, lines, device, teams, _SIDEWAYS_WIDTH, lines.length, resident=True)
+        yield Candidate("gpu_sideways", sideways)
     width = _row_width(lines) if lines.are_rows else 1
     across = 1 if lines.are_rows else min(power_above(lines.inner), _LEAST_SIDE_BY_SIDE)
     vectors = ceil_div(lines.length, width)
@@ -25,9 +31,21 @@ def candidates(lines: Lines, device: Capabilities) -> Iterator[Candidate]:
         teams = _teams(lines, max(group_size(device), size * across), size)
         held = min(round_up(ceil_div(vectors, size), 2), _MOST_HELD_FLOATS // width)
         yield Candidate("gpu_registers", partial(_launches, lines, device, teams, width, held, resident=True))
-    group, held = group_size(device), _STREAMED_FLOATS // width
-    teams = _teams(lines, group, min(power_above(ceil_div(vectors, held)), max(group // across, 1)))
+    held = _STREAMED_FLOATS // width
+    size = min(
+        power_above(ceil_div(vectors, held)), max(group_size(device, 1024 if device.ptx_level else 256) // across, 1)
+    )
+    teams = _teams(lines, max(group_size(device), size * across), size)
     yield Candidate("gpu_streamed", partial(_launches, lines, device, teams, width, held, resident=False))
+
+
+def _has_sideways_vectors(lines: Lines) -> bool:
+    """Single halves are too narrow to use all of memory's speed, which in a large blob is worth another program."""
+    source = lines.source
+    places = (lines.inner, *source.strides[:2], source.offset, lines.target.offset)
+    aligned = lines.are_columns and all(place % _SIDEWAYS_WIDTH == 0 for place in places)
+    pays = source.dtype == "float16" and source.size >= _LEAST_SIDEWAYS_SIZE
+    return aligned and pays and lines.length <= _MOST_HELD_FLOATS
 
 
 def _teams(lines: Lines, group: int, size: int) -> Teams:
@@ -43,16 +61,9 @@ def _row_width(lines: Lines) -> int:
 
 
 def _launches(
-    lines: Lines,
-    device: Capabilities,
-    teams: Teams,
-    width: int,
-    held: int,
-    *,
-    resident: bool,
-    sideways: bool = False,
-    ahead: int = 0,
+    lines: Lines, device: Capabilities, teams: Teams, width: int, held: int, *, resident: bool
 ) -> list[Launch]:
+    sideways = width > 1 and not lines.are_rows
     source = lines.program(
         "softmax_gpu.cl",
         WIDTH=width,
@@ -62,4 +73,6 @@ def _launches(
         GROUP=teams.group,
         EXCHANGE=teams.exchange(device),
     )
-    return [teams.launch(source, "softmax_teams", lines.arguments(), lines.count // (width if sideways else 1), ahead)]
+    tasks = lines.count // width if sideways else lines.count
+    lines_ahead = device.compute_units // 2 if teams.size == 1024 else 0
+    return [teams.launch(source, "softmax_teams", lines.arguments(), tasks, lines_ahead)]
