@@ -4,7 +4,7 @@
 //
 // A work-group owns one image and class. It never sorts the whole list: it takes the best BATCH candidates that are
 // left, ranks and thins them out, and stops when it has enough. Each of its GROUP items takes WIDTH at a time.
-// Constants: GROUP, WIDTH, BATCH, and PIXEL, which is 1 if both corners count as inside a box and otherwise 0.
+// `pixel` is 1 if both corners count as inside a box, otherwise 0. Constants: GROUP, WIDTH, BATCH.
 #include "common.h"
 
 #if WIDTH == 1
@@ -138,12 +138,12 @@ INLINE int fill_batch(SHARED Batch *batch, const global ulong *keys, int listed,
 #define SMALLER(a, b) ((a) < (b) ? (a) : (b))
 
 // Raises the overlaps of one vector of candidates to their intersection over union with a kept box.
-INLINE void compare(SHARED Batch *batch, int v, float4 kept) {
+INLINE void compare(SHARED Batch *batch, int v, float4 kept, float pixel) {
     const Floats x1 = batch->x1[v], y1 = batch->y1[v], x2 = batch->x2[v], y2 = batch->y2[v];
-    const Floats width = SMALLER(x2, (Floats)kept.s2) - LARGER(x1, (Floats)kept.s0) + PIXEL;
-    const Floats height = SMALLER(y2, (Floats)kept.s3) - LARGER(y1, (Floats)kept.s1) + PIXEL;
-    const float kept_area = (kept.s2 - kept.s0 + PIXEL) * (kept.s3 - kept.s1 + PIXEL);
-    const Floats common = width * height, area = (x2 - x1 + PIXEL) * (y2 - y1 + PIXEL);
+    const Floats width = SMALLER(x2, (Floats)kept.s2) - LARGER(x1, (Floats)kept.s0) + pixel;
+    const Floats height = SMALLER(y2, (Floats)kept.s3) - LARGER(y1, (Floats)kept.s1) + pixel;
+    const float kept_area = (kept.s2 - kept.s0 + pixel) * (kept.s3 - kept.s1 + pixel);
+    const Floats common = width * height, area = (x2 - x1 + pixel) * (y2 - y1 + pixel);
     const Floats overlap = SMALLER(width, height) > 0.0f ? common / (area + kept_area - common) : (Floats)0.0f;
     batch->overlap[v] = LARGER(overlap, batch->overlap[v]);
 }
@@ -156,7 +156,7 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void suppress(TENSOR(const float, scores), int count, int classes, TENSOR(const float, boxes), int box_sets,
               int box_size, global float *target, int target_offset, int most_kept, global ulong *keys,
               int keys_offset, int keys_per_list, int skipped_class, int most_ranked, float least_score,
-              float threshold, float eta) {
+              float threshold, float eta, float pixel) {
     const int list = get_group_id(0), image = list / classes, label = list % classes, row = 1 + box_size;
     scores += scores_offset + image * count * classes + label;
     boxes += boxes_offset + (box_sets > 1 ? list : image) * count * box_size;
@@ -178,7 +178,7 @@ void suppress(TENSOR(const float, scores), int count, int classes, TENSOR(const 
         const int size = min(fill_batch(&batch, keys, listed, bound, taken_from, boxes, box_size), end - taken);
         for (int k = 0; k < kept; ++k) {
             const float4 box = LOAD(float, 4, target + k * row + 1);
-            FOR_VECTORS(v, 0, size) compare(&batch, v, box);
+            FOR_VECTORS(v, 0, size) compare(&batch, v, box, pixel);
         }
         SYNC();
         for (int next = 0; next < size && kept < most_kept; ++next) {
@@ -190,7 +190,7 @@ void suppress(TENSOR(const float, scores), int count, int classes, TENSOR(const 
                 target[kept * row] = scores[batch.index[at] * classes];
                 for (int i = 0; i < box_size; ++i) target[kept * row + 1 + i] = boxes[batch.index[at] * box_size + i];
             }
-            FOR_VECTORS(v, next + 1, size) compare(&batch, v, box);
+            FOR_VECTORS(v, next + 1, size) compare(&batch, v, box, pixel);
             kept += found;
             threshold *= found && threshold > 0.5f ? eta : 1.0f;
             SYNC();

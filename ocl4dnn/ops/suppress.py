@@ -48,7 +48,7 @@ class Suppress(Op):
         arguments: list[Argument] = [
             *(self.scores, count, classes, self.boxes, sets, box_size, self.target, self.target.shape[2]),
             *(keys, keys_per_list, self.skipped_class, min(self.most_ranked, count)),
-            *(float(self.least_score), float(self.overlap), float(self.eta)),
+            *(float(self.least_score), float(self.overlap), float(self.eta), float(self.in_pixels)),
         ]
-        source = specialise("suppress.cl", GROUP=group, WIDTH=width, BATCH=_BATCH, PIXEL=float(self.in_pixels))
+        source = specialise("suppress.cl", GROUP=group, WIDTH=width, BATCH=_BATCH)
         return [Launch(source, "suppress", arguments, (images * classes * group,), (group,))]

@@ -81,7 +81,8 @@ def _clip(corners: Tensor, info: Tensor) -> Step:
 
 def _on_grid(anchors: tuple[Corners, ...], plane: Shape, stride: int) -> Array:
     y, x = np.indices(plane) * float(stride)
-    return np.stack([x, y, x, y], axis=-1)[:, :, None] + np.array(anchors)
+    boxes: Array = np.stack([x, y, x, y], axis=-1)[:, :, None] + np.array(anchors)
+    return boxes
 
 
 @register("Proposal")
@@ -115,7 +116,7 @@ class Proposal(_Anchored):
 
     def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
         self.count_anchors(bottom, 4)
-        return [(1, 5), (1, 1)][: self.top_count]
+        return [(1, width) for width in (5, 1)[: self.top_count]]
 
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
         param, ops, (scores, offsets, info) = self.param, Ops(), bottom

@@ -89,7 +89,7 @@ class CTCGreedyDecoder(Layer):
             self.fail(f"the bottoms must be T x N x C and T x N, not {format_shape(scores)} and {format_shape(going)}")
         if max(self.param.blank_index, 0) >= scores[2]:
             self.fail(f"blank_index must be one of the {scores[2]} classes")
-        return [(scores[1], scores[0], 1, 1), (scores[1], 1, 1, 1)][: self.top_count]
+        return [(scores[1], length, 1, 1) for length in (scores[0], 1)[: self.top_count]]
 
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
         scores = bottom[0].reshape(*bottom[0].shape[:3])

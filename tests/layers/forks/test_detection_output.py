@@ -78,7 +78,7 @@ def test_boxes_for_each_class():
 @pytest.mark.parametrize("top_k", [1, 128, 300, 2000])
 def test_more_candidates_than_one_batch(top_k):
     nms = {"nms_threshold": 0.2, "top_k": top_k}
-    check(make_bottom(1, 701, 2), ("gpu", "neon"), **SSD | {"num_classes": 2, "nms_param": nms})
+    check(make_bottom(1, 701, 2), ("gpu", "avx2"), **SSD | {"num_classes": 2, "nms_param": nms})
 
 
 def test_equal_scores_go_by_index_and_then_by_label():

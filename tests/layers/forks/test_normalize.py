@@ -25,10 +25,10 @@ def test_across_the_item(shared):
     sweep(layer, x, reference(x, *set_params(layer, [x]), axes=(1, 2, 3), eps=30))
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 2e-3)])
-def test_after_a_convolution(precision, tolerance):
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float16", 2e-3)])
+def test_with_channels_last(dtype, tolerance):
     x, layer = random(2, 21, 3, 5), Normalize(across_spatial=False, channel_shared=False)
-    sweep_channels_last(layer, x, reference(x, *set_params(layer, [x])), tolerance, precision)
+    sweep_channels_last(layer, x, reference(x, *set_params(layer, [x])), dtype, tolerance)
 
 
 def test_the_scale_is_one_unless_stated_and_zeros_stay_zeros():

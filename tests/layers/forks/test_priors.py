@@ -46,7 +46,8 @@ def test_boxes(fields, want):
 
 
 def test_joined_priors_cost_no_launches_and_follow_the_shapes():
-    prior = 'layer {{ name: "{0}" type: "PriorBox" bottom: ["grid", "image"] top: "{0}" prior_box_param {{ min_size: {1} }} }}'
+    prior = """layer {{ name: "{0}" type: "PriorBox" bottom: ["grid", "image"] top: "{0}"
+                        prior_box_param {{ min_size: {1} }} }}"""
     net = make_net(
         input_layer("grid", *GRID.shape)
         + input_layer("image", *IMAGE.shape)

@@ -4,7 +4,7 @@ import pytest
 import ocl4dnn
 from ocl4dnn.layers.forks.rearrange import CropCenter, Flip, Permute, Reorg, Reverse, ShuffleChannel, Transpose
 from tests.harness import random, sweep
-from tests.layers.forks.layouts import sweep_channels_last
+from tests.layers.forks.layouts import after_convolution
 
 X = random(2, 12, 6, 10)
 
@@ -36,8 +36,8 @@ CASES = [
 
 @pytest.mark.parametrize(("layer", "want"), CASES, ids=[layer.type for layer, _ in CASES])
 def test_values(layer, want):
-    sweep(layer, X, want, tolerance=0)
-    sweep_channels_last(layer, X, want, tolerance=0)
+    sweep(layer, X, want, tolerance=0, hardware=())
+    np.testing.assert_array_equal(after_convolution(layer, X), want)
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import pytest
 import ocl4dnn
 from ocl4dnn.layers import Pool
 from ocl4dnn.layers.forks.resize import Interp, Padding, Upsample
-from tests.harness import input_layer, make_net, random, sweep
-from tests.layers.forks.layouts import sweep_channels_last
+from tests.harness import assert_close, input_layer, make_net, random, sweep
+from tests.layers.forks.layouts import after_convolution, sweep_channels_last
 
 X = random(2, 19, 7, 6)
 
@@ -32,11 +32,12 @@ def bilinear(x, *plane):
 )
 def test_interp(fields, want):
     sweep(Interp(**fields), X, want)
-    sweep_channels_last(Interp(**fields), X, want)
+    assert_close(after_convolution(Interp(**fields), X), want)
 
 
-def test_interp_in_half_precision():
-    sweep_channels_last(Interp(zoom_factor=2), X, bilinear(X, 13, 11), 2e-3, "fp16")
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float16", 2e-3)])
+def test_interp_with_channels_last(dtype, tolerance):
+    sweep_channels_last(Interp(zoom_factor=2), X, bilinear(X, 13, 11), dtype, tolerance)
 
 
 def test_interp_from_one_pixel_to_the_size_of_a_second_bottom():
@@ -54,7 +55,7 @@ def test_interp_from_one_pixel_to_the_size_of_a_second_bottom():
 )
 def test_padding(before, after, want):
     sweep(Padding(pad_beg=before, pad_end=after), X, want, tolerance=0)
-    sweep_channels_last(Padding(pad_beg=before, pad_end=after), X, want, tolerance=0)
+    np.testing.assert_array_equal(after_convolution(Padding(pad_beg=before, pad_end=after), X), want)
 
 
 def test_legacy_padding():
@@ -66,7 +67,7 @@ def test_legacy_padding():
 @pytest.mark.parametrize("fields", [{"scale_h": 3, "scale_w": 2}, {"upsample_h": 21, "upsample_w": 12}])
 def test_upsample_repeats_pixels(fields):
     sweep(Upsample(**fields), X, X.repeat(3, 2).repeat(2, 3), tolerance=0)
-    sweep_channels_last(Upsample(**fields), X, X.repeat(3, 2).repeat(2, 3), tolerance=0)
+    np.testing.assert_array_equal(after_convolution(Upsample(**fields), X), X.repeat(3, 2).repeat(2, 3))
 
 
 def unpooled(values, mask, plane):

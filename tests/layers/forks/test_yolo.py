@@ -24,7 +24,8 @@ def reference(anchors, softmax):
             cells = np.array(grid.shape[:1:-1])
             for y, x, anchor in np.ndindex(*grid.shape[2:], 2):
                 values = grid[image, 8 * anchor : 8 * anchor + 8, y, x].astype(np.float64)
-                centre, reach = ([x, y] + sigmoid(values[:2])) / cells, np.exp(values[2:4]) * sizes[anchor] / cells / 2
+                centre = np.add([x, y], sigmoid(values[:2])) / cells
+                reach = np.exp(values[2:4]) * sizes[anchor] / cells / 2
                 classes = np.exp(values[5:]) / np.exp(values[5:]).sum() if softmax else sigmoid(values[5:])
                 for label in [classes.argmax()] if softmax else range(3):
                     found.append(
