@@ -89,6 +89,10 @@ class Blob(_Shaped):
             self._fetch = None
         return array
 
+    @property
+    def _has_host_memory(self) -> bool:
+        return self._memory.size > 0
+
     def _host_array(self) -> Array:
         nbytes = 4 * math.prod(self._shape)
         if nbytes > self._memory.size:

@@ -136,10 +136,12 @@ class Net:
         if blobs:
             names = list(dict.fromkeys([*names, *([blobs] if isinstance(blobs, str) else blobs)]))
         with self._stream.device.explained():
-            on_device = {name: values for name, values in inputs.items() if self._set_input(name, values)}
+            forward = self._pass(first, last, names)
+            given = {name: self._set_input(name, values, forward.reads(name)) for name, values in inputs.items()}
             if not self._parameters.complete:
                 self._require_input_shapes()
-            self._pass(first, last, names).run(on_device, to_host=to_host, timings=timings)
+            direct = {name: array for name, array in given.items() if array is not None}
+            forward.run(direct, to_host=to_host, timings=timings)
         return names
 
     def _pass(self, first: int, last: int, names: list[str]) -> ForwardPass:
@@ -156,8 +158,8 @@ class Net:
         self._passes.move_to_end(key)
         return self._passes[key]
 
-    def _set_input(self, name: str, values: Any) -> bool:
-        """Fill a blob from the host, or return True for an array that is on the device already."""
+    def _set_input(self, name: str, values: Any, is_read: bool) -> Any:
+        """Fill a blob, or return the array if the pass can take it without that detour."""
         blob = self._blob(name)
 
         def fail(cause: str) -> NoReturn:
@@ -173,10 +175,12 @@ class Net:
         elif values.dtype != np.float32 or not values.flags.c_contiguous:
             fail("a device array must be float32 and C-contiguous")
         blob.reshape(values.shape)
-        if not on_device:
-            blob._expect(values.shape, None)
-            blob.data[...] = values
-        return on_device
+        # On a GPU the blob's pinned memory is the quicker way, and an array that the caller holds must be filled.
+        if is_read and (on_device or (self._stream.device.shares_memory and not blob._has_host_memory)):
+            return values
+        blob._expect(values.shape, None)
+        blob.data[...] = values.get() if on_device else values
+        return None
 
     def _blob(self, name: str) -> Blob:
         if name not in self.blobs:

@@ -66,6 +66,26 @@ def test_a_fused_blob_shows_the_last_pass_whatever_changed_since(net):
     assert_close(net.blobs["mix"].data, mixed(X))
 
 
+def test_a_blob_that_is_read_after_every_pass_gets_stored_with_the_same_bits(weights):
+    net = make_net(TEXT + 'layer { type: "Softmax" bottom: "act" top: "prob" }', weights)
+    seen = set()
+    for _ in range(4):
+        prob = net.forward(data=X)["prob"].tobytes()
+        stored = [name for name in ("act", "mix") if not net.blobs[name]._fetch]
+        seen.add((prob, net.blobs["act"].data.tobytes(), net.blobs["mix"].data.tobytes()))
+    assert (len(seen), stored) == (1, ["act"])
+    assert_close(net.forward(data=-X)["prob"].sum(axis=1), np.ones((2, 4, 3)))
+    assert_close(net.blobs["act"].data, np.maximum(mixed(-X), 0))
+
+
+def test_an_array_given_to_forward_is_not_kept(net):
+    x = X.copy()
+    net.forward(data=x)
+    x[...] = 0
+    assert_close(net.blobs["data"].data, X)
+    assert_close(net.forward()["act"], np.maximum(mixed(X), 0))
+
+
 def test_an_edited_parameter_takes_effect(net):
     net.forward(data=X)
     net.params["mix"][0].data[...] *= 2

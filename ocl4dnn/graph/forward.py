@@ -25,28 +25,38 @@ class ForwardPass:
         self, nodes: Sequence[Node], wanted: set[str], blobs: Mapping[str, Blob], stream: Stream, options: Options
     ) -> None:
         self._blobs, self._stream, self._options = blobs, stream, options
-        nodes = [node for node in nodes if not node.is_input]
+        self._nodes = nodes = [node for node in nodes if not node.is_input]
         self._shown = set({value.name: value for node in nodes for value in node.tops}.values())
-        self._segments = _cut(nodes, {value for value in self._shown if value.name in wanted}, self._shown)
+        # Silence hides a blob from the outputs, but the caller may well have come for it.
+        silenced = {value for node in nodes if not node.tops for value in node.bottoms}
+        self._arrange({value for value in self._shown if value.name in wanted or value in silenced})
         self._read = {value for segment in self._segments for value in segment.reads}
         self.sources = sorted(self._read - {value for node in nodes for value in node.tops})
         self._memory: defaultdict[Value, Growing] = defaultdict(functools.partial(Growing, stream.device))
-        self._replays = [Replay(segment.replayed, stream) for segment in self._segments]
-        self._lazy = [
-            [(blobs[value.name], value, replay.fetcher(value)) for value in segment.replayed]
-            for segment, replay in zip(self._segments, self._replays, strict=True)
-        ]
         self.plans: list[Plan] = []
         """Those of the last run."""
 
-    def run(
-        self, device_inputs: Mapping[str, Any], *, to_host: bool = True, timings: list[Timing] | None = None
-    ) -> None:
-        """Inputs come from their blobs, but for those given as dense float32 device arrays."""
-        arrays = {value: self._blobs[value.name].data for value in self.sources if value.name not in device_inputs}
+    def _arrange(self, stored: set[Value]) -> None:
+        self._stored = stored
+        self._segments = _cut(self._nodes, stored, self._shown)
+        self._replays = [Replay(segment.replayed, self._stream) for segment in self._segments]
+        self._lazy = [
+            [(self._blobs[value.name], value, replay.fetcher(value)) for value in segment.replayed]
+            for segment, replay in zip(self._segments, self._replays, strict=True)
+        ]
+
+    def reads(self, name: str) -> bool:
+        return any(value.name == name for value in self.sources)
+
+    def run(self, given: Mapping[str, Any], *, to_host: bool = True, timings: list[Timing] | None = None) -> None:
+        """Inputs come from their blobs, but for those given as dense float32 arrays, on either side."""
+        arrays = {value: self._blobs[value.name].data for value in self.sources if value.name not in given}
+        habits = {value for replay in self._replays for value in replay.habits()}
         for replay in self._replays:
             replay.forget()
-        self.plans = []
+        _earlier, self.plans = self.plans, []  # held, so that new plans find the packed weights
+        if habits:
+            self._arrange(self._stored | habits)
         self._transfers: list[cl.Event | None] = []  # dropping one waits for it
         shapes: dict[Value, Shape] = {}
         try:
@@ -54,7 +64,7 @@ class ForwardPass:
                 if value in arrays:
                     self._feed(value, arrays[value], shapes)
                 else:
-                    self._feed_from_device(value, device_inputs[value.name], shapes)
+                    self._feed_past_blob(value, given[value.name], shapes)
             for index in range(len(self._segments)):
                 self._run_segment(index, shapes, to_host, timings)
         except BaseException:
@@ -72,10 +82,12 @@ class ForwardPass:
         shapes[value] = array.shape
         self._transfers.append(upload(self._stream.queue, self._buffer(value, array.shape), array))
 
-    def _feed_from_device(self, value: Value, array: Any, shapes: dict[Value, Shape]) -> None:
+    def _feed_past_blob(self, value: Value, array: Any, shapes: dict[Value, Shape]) -> None:
         shapes[value] = array.shape
         buffer = self._buffer(value, array.shape)
-        if array.size:
+        if isinstance(array, np.ndarray):
+            self._feed(value, array, shapes)
+        elif array.size:
             source = {"src_offset": array.offset, "byte_count": array.nbytes, "wait_for": array.events}
             cl.enqueue_copy(self._stream.queue, buffer, array.base_data, **source)
         self._blobs[value.name]._expect(array.shape, _Download(self._stream, buffer))

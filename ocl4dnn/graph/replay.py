@@ -12,6 +12,9 @@ from ocl4dnn.graph.wiring import Value
 from ocl4dnn.model import quoted
 from ocl4dnn.runtime.memory import Array, Buffer, Growing, download
 
+_MOST_SINGLY = 2
+"""So many blobs of one pass are computed one by one. Whoever reads more probably reads them all."""
+
 
 class Replay:
     """What one segment last ran on. No op overwrites the buffers that it read, and its plan keeps its weights."""
@@ -20,9 +23,17 @@ class Replay:
         self._values = values
         self._stream = stream
         self._memory: defaultdict[Value, Growing] = defaultdict(functools.partial(Growing, stream.device))
+        self._asked: list[Value] = []
         self.forget()
 
+    def habits(self) -> list[Value]:
+        """Values that were read after both of the last two passes, as features are, and that a pass could store."""
+        if self._plan and self._asked == self._asked_before and len(self._asked) <= _MOST_SINGLY:
+            return [value for value in self._asked if self._plan.keeps_apart(value)]
+        return []
+
     def forget(self) -> None:
+        self._asked_before, self._asked = self._asked, []
         self.record(None, [])
 
     def record(self, plan: Plan | None, sources: list[Buffer]) -> None:
@@ -37,9 +48,11 @@ class Replay:
         with stream.lock, stream.device.explained():
             if self._plan is None:
                 raise Error(f"blob {quoted(value.name)} has no values, because the last forward pass failed")
-            if not self._results:
-                routine, shapes = self._plan.replay(), self._plan.shapes
-                results = {item: self._memory[item].reserve(4 * math.prod(shapes[item])) for item in self._values}
+            if value not in self._results:
+                self._asked.append(value)
+                values = (value,) if len(self._asked) <= _MOST_SINGLY else tuple(self._values)
+                routine, shapes = self._plan.replay(values), self._plan.shapes
+                results = {item: self._memory[item].reserve(4 * math.prod(shapes[item])) for item in values}
                 routine.launch(stream, [*self._sources, *results.values()])
-                self._results = results
+                self._results |= results
             download(stream.queue, array, self._results[value])

@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from ocl4dnn.blob import ParamBlob
 from ocl4dnn.engine.routine import Routine
@@ -16,6 +15,7 @@ from ocl4dnn.runtime.device import Device
 
 MOST_PLANS = 32
 """For one segment: enough for the sizes of an image pyramid."""
+_MOST_REPLAYS = 4
 
 
 class Plan:
@@ -35,8 +35,7 @@ class Plan:
             self._add(node)
         self._wheres = {node.position: node.layer.where for node in segment.nodes}
         self.routine = self._compile(self._ops, segment.carried + segment.stored, options, self._new_states)
-        self._replayed = segment.replayed
-        self._replay: Routine | None = None
+        self._replays: dict[tuple[Value, ...], Routine] = {}
 
     def _add(self, node: Node) -> None:
         node.add_shapes(self.shapes)
@@ -65,12 +64,19 @@ class Plan:
     def _origin(self, value: Value) -> tuple[Origin, ...]:
         return (Origin(value.writer, self._wheres[value.writer]),)
 
-    def replay(self) -> Routine:
-        """The same ops, unfused, storing the values that `routine` does not."""
-        if self._replay is None:
+    def replay(self, values: tuple[Value, ...]) -> Routine:
+        """The ops that lead to values which `routine` does not store."""
+        if values not in self._replays:
+            if len(self._replays) == _MOST_REPLAYS:
+                self._replays.clear()
             ops = [op for op in self._ops if not isinstance(op, Check | Host)]
-            self._replay = self._compile(ops, self._replayed, replace(self._options, optimize=False))
-        return self._replay
+            self._replays[values] = self._compile(ops, values, self._options)
+        return self._replays[values]
+
+    def keeps_apart(self, value: Value) -> bool:
+        """Whether storing the value would undo no fusion, and so change no bit of the other results."""
+        spans = [(stage.op.origins[0].position, stage.op.origins[-1].position) for stage in self.routine.stages]
+        return not any(first <= value.writer < last for first, last in spans)
 
 
 class Segment:
