@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 from google.protobuf import text_format
-from ocl4dnn.proto import caffe_pb2
 
 import ocl4dnn as caffe
+from ocl4dnn.proto import caffe_pb2
 
 NETS = Path(__file__).resolve().parent.parent / "nets"
 

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from ocl4dnn.proto import caffe_pb2
 from PIL import Image, ImageOps
 from safetensors.numpy import load_file
 
 import ocl4dnn
+from ocl4dnn.proto import caffe_pb2
 
 MEAN_RGB, STD_RGB = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 SIDE, CROP_SHARE = 224, 0.95

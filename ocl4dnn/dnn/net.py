@@ -30,10 +30,12 @@ class Net:
         self._layers = [LayerView("_input", None, net)]
         seen: Counter[str] = Counter()
         for node in self._nodes:
-            name = node.layer.name
+            # OpenCV's importer calls a convolution by its top.
+            name = node.layer.message.top[0] if node.layer.type == "Convolution" else node.layer.name
             self._layers.append(LayerView(f"{name}_{seen[name]}" if seen[name] else name, node, net))
             seen[name] += 1
-        self._ids = {layer.name: index for index, layer in enumerate(self._layers)}
+        self._ids = {node.layer.name: index for index, node in enumerate(self._nodes, 1)}
+        self._ids.update((layer.name, index) for index, layer in enumerate(self._layers))
         self._unset = {top.name for node in net._graph.nodes if node.layer.type == "Input" for top in node.tops}
         self._last_request: tuple[list[str], int] | None = None
         self._last_nanoseconds = 0
@@ -53,7 +55,7 @@ class Net:
             values = np.array(values, np.float32)
             normalise(values, scalefactor, mean)
         with self._lock, self._net._stream.device.explained():
-            self._net._set_input(name, values)
+            self._net._set_input(name, values, is_read=False)
             self._unset.discard(name)
 
     def forward(self, outputName: str | Sequence[str] | None = None, *, outBlobNames: Any = None) -> Any:

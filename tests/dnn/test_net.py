@@ -75,6 +75,12 @@ def test_everything_agrees_with_opencv(cv2):
         assert_close(got, want)
 
 
+def test_a_convolution_goes_by_its_top_as_in_opencv(cv2):
+    text = (input_layer("data", 1, 3, 2, 2) + MIX).encode()
+    theirs = cv2.dnn.readNetFromCaffe(np.frombuffer(text, np.uint8))
+    assert dnn.readNetFromCaffe(text).getLayerNames() == theirs.getLayerNames() == ("mixed", "end")
+
+
 def test_every_way_to_name_the_files():
     text, weights = (np.fromfile(path, np.uint8) for path in SHAPES)
     nets = [

@@ -1,4 +1,6 @@
 import shutil
+from importlib.metadata import version
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -59,8 +61,8 @@ def test_the_plugin_passes_its_own_tests():
 
 
 def test_the_plugin_runs_from_the_command_line_once_installed(tmp_path):
-    pytest.importorskip("pip", reason="needs pip")
-    pytest.importorskip("setuptools", minversion="70.1")  # it builds the wheel, so that no index is needed
+    if not find_spec("pip") or not find_spec("setuptools") or int(version("setuptools").split(".")[0]) < 71:
+        pytest.skip("needs pip, and setuptools 71 to build a wheel without an index")
     command = "-m", "ocl4dnn.run", EXAMPLES / "plugin" / "net.prototxt", "--input", tmp_path / "x.npy"
     np.save(tmp_path / "x.npy", random(1, 3, 4, 4))
     assert '"Snake" is not supported' in run_python(*command, check=False).stderr

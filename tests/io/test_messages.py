@@ -3,10 +3,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from google.protobuf import text_format
-from ocl4dnn.proto import caffe_pb2
 
 import ocl4dnn
 from ocl4dnn import io
+from ocl4dnn.proto import caffe_pb2
 from tests.harness import random
 from tests.models import SHAPES
 
