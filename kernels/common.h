@@ -33,6 +33,8 @@ typedef float16 vector16;
 #define store_float1(value, p) (*(p) = (value))
 #define load_half1(p) vload_half(0, p)
 #define store_half1(value, p) vstore_half(value, 0, p)
+#define load_int1(p) ((float)*(p))
+#define load_aligned_int1 load_int1
 #define load_aligned_float1 load_float1
 #define store_aligned_float1 store_float1
 #define load_aligned_half1 load_half1
@@ -45,6 +47,8 @@ typedef float16 vector16;
     INLINE void store_float##n(float##n value, global float *p) { *(global loose_float##n *)p = value; }             \
     INLINE float##n load_aligned_float##n(const global float *p) { return *(const global float##n *)p; }             \
     INLINE void store_aligned_float##n(float##n value, global float *p) { *(global float##n *)p = value; }           \
+    INLINE float##n load_int##n(const global int *p) { return convert_float##n(vload##n(0, p)); }                     \
+    INLINE float##n load_aligned_int##n(const global int *p) { return load_int##n(p); }                               \
     INLINE float##n load_half##n(const global half *p) { return vload_half##n(0, p); }                               \
     INLINE void store_half##n(float##n value, global half *p) { vstore_half##n(value, 0, p); }                       \
     INLINE float##n load_aligned_half##n(const global half *p) {                                                      \

@@ -1,118 +1,136 @@
 """Runs one layer alone, on NumPy arrays or on pyopencl arrays."""
 
+import os
 import threading
-from collections import OrderedDict
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any, NoReturn, Protocol
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pyopencl as cl
 
-from ocl4dnn.engine.arrays import DeviceArrays, HostArrays, View, is_device_array
-from ocl4dnn.engine.routine import Routine
+from ocl4dnn.engine.arrays import as_floats, is_device_array
+from ocl4dnn.engine.host_call import HostCalls
+from ocl4dnn.engine.prepared import Callee, remember
 from ocl4dnn.engine.stream import Options, Stream
-from ocl4dnn.ops.base import Op
-from ocl4dnn.ops.pointwise import Pointwise
-from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
-from ocl4dnn.runtime.discovery import DeviceChoice
+from ocl4dnn.runtime.device import claim_process, describe
+from ocl4dnn.runtime.discovery import DeviceChoice, open_context, open_device
 
-_MOST_PREPARED = 64
+if TYPE_CHECKING:
+    from ocl4dnn.engine.device_call import DeviceCall
+    from ocl4dnn.engine.lane import Lane
 
+__all__ = ["Callee", "Caller"]
 
-class Callee(Protocol):
-    """What is needed of a layer."""
-
-    @property
-    def ends_on_host(self) -> bool: ...
-    @property
-    def takes_half(self) -> bool: ...
-    @property
-    def blobs(self) -> Sequence[Any]: ...
-    def top_shapes(self, bottom: Sequence[Shape]) -> list[Shape]: ...
-    def top_dtypes(self, bottom: Sequence[str]) -> list[str]: ...
-    def ops(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]: ...
-    def fail(self, cause: str) -> NoReturn: ...
-
-
-@dataclass(frozen=True)
-class Prepared:
-    stream: Stream
-    routine: Routine
+_SEQUENCES = (tuple, list)
+_forks: list[None] = []  # cheaper to look at than the process id
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _forks.append(None))
 
 
 class Caller:
-    """The routines that one layer has been called with, by the form of their arrays."""
+    """What one layer has been compiled to, by the form of its arrays. Threads take turns."""
 
     def __init__(self, device: DeviceChoice, candidate: str | None) -> None:
         self._device = device
         self._options = Options(candidate=candidate)
-        self._streams: dict[cl.CommandQueue | None, Stream] = {}
-        self._prepared: OrderedDict[Hashable, Prepared] = OrderedDict()
         self._lock = threading.RLock()
-        self.last: Routine | None = None
+        self._host: HostCalls | None = None
+        self._lanes: dict[cl.CommandQueue | cl.Context, Lane] = {}
+        self._device_calls: dict[Hashable, DeviceCall] = {}
+        self._repeat: Callable[[Any, Any], Any] | None = None
+        self._weights: list[object] = []
 
-    def call(self, layer: Callee, bottom: Sequence[Any], out: Any) -> Any:
-        given = [] if out is None else list(out) if isinstance(out, tuple | list) else [out]
-        queue = next((array.queue for array in (*bottom, *given) if is_device_array(array)), None)
-        with self._lock:
-            stream = self._stream(queue)
-            arrays = DeviceArrays(stream, layer.fail) if queue else HostArrays(stream, layer.fail)
-            with stream.device.explained():
-                results = self._run(layer, stream, arrays, bottom, given)
+    def __copy__(self) -> "Caller":
+        return Caller(self._device, self._options.candidate)
+
+    def __deepcopy__(self, _: object) -> "Caller":
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """OpenCL's objects mean nothing in another process, so the device goes by its name."""
+        device = self._device
+        name = device if device is None or isinstance(device, str | int) else describe(open_device(device).handle)
+        return Caller, (name, self._options.candidate)
+
+    def call(self, layer: Callee, bottom: tuple[Any, ...], out: Any) -> Any:
+        if _forks:
+            claim_process()
+        try:
+            with self._lock:
+                if layer.blobs:
+                    self._forget_if_edited(layer)
+                if self._repeat and len(bottom) == 1 and (result := self._repeat(bottom[0], out)) is not None:
+                    return result
+                given = () if out is None else tuple(out) if isinstance(out, _SEQUENCES) else (out,)
+                arrays = bottom + given
+                known = self._device_calls.get(_device_form(arrays, given))
+                if known is None:
+                    results = self._call_afresh(layer, bottom, given)
+                else:
+                    results = known.run(arrays, given)
+                    self._repeat = known.repeat
+        except cl.Error as error:  # from a repeated call, which has no time for `Device.explained`
+            queue = next((array.queue for array in bottom if getattr(array, "queue", None)), self._device)
+            raise open_device(queue).explain(error) from error
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _stream(self, queue: cl.CommandQueue | None) -> Stream:
-        if queue not in self._streams:
-            if len(self._streams) == _MOST_PREPARED:
-                self._streams.clear()
-            self._streams[queue] = Stream(queue or self._device)
-        return self._streams[queue]
+    def _forget_if_edited(self, layer: Callee) -> None:
+        weights: list[object] = [blob._constant() for blob in layer.blobs]
+        if weights != self._weights:
+            self._weights = weights
+            self._device_calls.clear()
+            self._repeat = None
+            if self._host:
+                self._host.prepared.clear()
 
-    def _run(
-        self, layer: Callee, stream: Stream, arrays: DeviceArrays | HostArrays, bottom: Sequence[Any], given: list[Any]
-    ) -> list[Any]:
-        sources = [arrays.source(array) for array in bottom]
-        shapes = layer.top_shapes([view.shape for view in sources])
-        dtypes = layer.top_dtypes([view.dtype for view in sources])
-        if given and not layer.ends_on_host:
-            _require_fit(layer, given, shapes, dtypes)
-        results = [] if layer.ends_on_host else given or list(map(arrays.empty, shapes, dtypes))
-        targets = [arrays.target(array) for array in results]
-        key = (stream, tuple(sources), tuple(targets), tuple(blob._constant() for blob in layer.blobs))
-        if key not in self._prepared:
-            routine = _compile(layer, sources, targets, shapes, stream, self._options)
-            self._prepared[key] = Prepared(stream, routine)
-            if len(self._prepared) > _MOST_PREPARED:
-                self._prepared.popitem(last=False)
-        self.last = routine = self._prepared[key].routine
-        arrays.complete(routine.launch(stream, arrays.buffers))
-        made = routine.finish(stream) if routine.needs_host else []
-        if not layer.ends_on_host:
-            return results
-        if given:
-            _require_fit(layer, given, [array.shape for array in made], dtypes)
-        made = [np.asarray(array, dtype) for array, dtype in zip(made, dtypes, strict=True)]
-        return [arrays.deliver(array, given[index] if given else None) for index, array in enumerate(made)]
+    def _call_afresh(self, layer: Callee, bottom: tuple[Any, ...], given: tuple[Any, ...]) -> Any:
+        on_device = [array for array in bottom + given if is_device_array(array)]
+        had_weights = bool(layer.blobs)
+        try:
+            if on_device:
+                return self._call_on_device(layer, bottom, given, self._lane(on_device))
+            self._host = self._host or HostCalls(Stream(self._device), self._options)
+            with self._host.stream.device.explained():
+                return self._host.call(layer, bottom, given)
+        finally:
+            if layer.blobs and not had_weights:  # the first call makes them
+                self._weights = [blob._values.constant for blob in layer.blobs]
+
+    def _call_on_device(self, layer: Callee, bottom: tuple[Any, ...], given: tuple[Any, ...], lane: "Lane") -> Any:
+        from ocl4dnn.engine.device_call import DeviceCall
+
+        for array in given:
+            if not is_device_array(array):
+                layer.fail(f"out must be a pyopencl array, like the input, not {type(array).__name__}")
+        with lane.stream.device.explained():
+            sources = [item if is_device_array(item) else lane.upload(as_floats(item, layer.fail)) for item in bottom]
+            arrays = (*sources, *given)
+            form = _device_form(arrays, given)
+            if form not in self._device_calls:
+                remember(self._device_calls, form, DeviceCall(layer, sources, given, lane, self._options))
+            return self._device_calls[form].run(arrays, given)
+
+    def _lane(self, arrays: Sequence[Any]) -> "Lane":
+        """That of the first queue among the arrays, or else of the layer's own if it is in their context."""
+        from ocl4dnn.engine.lane import Lane
+
+        context, own = arrays[0].context, self._device
+        queue = next((array.queue for array in arrays if array.queue is not None), None)
+        if queue is None and isinstance(own, cl.CommandQueue) and own.context == context:
+            queue = own
+        key = queue or context
+        if key not in self._lanes:
+            remember(self._lanes, key, Lane(queue, open_device(queue) if queue else open_context(context)))
+        return self._lanes[key]
 
 
-def _require_fit(layer: Callee, given: Sequence[Any], shapes: Sequence[Shape], dtypes: Sequence[str]) -> None:
-    if len(given) != len(shapes):
-        layer.fail(f"out needs {len(shapes)} array(s), one for each top, not {len(given)}")
-    for array, shape, dtype in zip(given, shapes, dtypes, strict=True):
-        if getattr(array, "shape", None) != shape or array.dtype != dtype:
-            found = f"{array.dtype} of {format_shape(array.shape)}" if hasattr(array, "shape") else type(array).__name__
-            layer.fail(f"out must be {dtype} of {format_shape(shape)}, not {found}")
-
-
-def _compile(
-    layer: Callee, sources: list[View], targets: list[View], shapes: list[Shape], stream: Stream, options: Options
-) -> Routine:
-    def inner(view: View) -> Tensor:
-        return Tensor.new(view.shape, "float32" if view.dtype == "float16" and not layer.takes_half else view.dtype)
-
-    reads, writes = ([view.tensor() for view in views] for views in (sources, targets))
-    bottom = list(map(inner, sources))
-    top = list(map(Tensor.new, shapes) if layer.ends_on_host else map(inner, targets))
-    ops = [*map(Pointwise, reads, bottom), *layer.ops(bottom, top), *map(Pointwise, top, writes)]
-    return Routine(ops, [tensor.storage for tensor in (*reads, *writes)], stream.device, options)
+def _device_form(arrays: tuple[Any, ...], given: tuple[Any, ...]) -> Hashable:
+    """All that a compiled call depends on, or None unless every array is on a device."""
+    form: tuple[Any, ...] = (len(given),)
+    try:
+        for array in arrays:
+            form += array.queue or array.context, array.shape, array.dtype, array.strides, array.offset
+            for target in given:
+                form += (target.base_data == array.base_data,)
+    except AttributeError:  # not a pyopencl array
+        return None
+    return form

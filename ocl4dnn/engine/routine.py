@@ -32,12 +32,20 @@ class Timing(NamedTuple):
 class Routine:
     """Ops, planned and bound. Whoever runs it gives a buffer for each external storage; the rest is workspace."""
 
-    def __init__(self, ops: Sequence[Op], external: Sequence[Storage], device: Device, options: Options) -> None:
+    def __init__(
+        self,
+        ops: Sequence[Op],
+        external: Sequence[Storage],
+        device: Device,
+        options: Options,
+        kept: Sequence[Storage] = (),
+    ) -> None:
+        """`kept` is workspace that the planner must not do away with."""
         self._device = device
         self._on_host: list[tuple[Check | Host, list[Tensor]]] = []
         ops = [kept for op in ops for kept in self._without_host_work(op)]
         self._for_host = [tensor for _, tensors in self._on_host for tensor in tensors]
-        fixed = [*external, *(tensor.storage for tensor in self._for_host)]
+        fixed = [*external, *(tensor.storage for tensor in self._for_host), *kept]
         planned = plan(ops, set(fixed), options.memory(device), optimize=options.optimize)
         self.stages = make_stages(planned, device, options.candidate)
         self._launches = [(bound.kernel, bound.grid, bound.group) for stage in self.stages for bound in stage.kernels]

@@ -1,6 +1,7 @@
 """What every layer type has in common."""
 
 import builtins
+import copy
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ import numpy as np
 from ocl4dnn.blob import Blob, ParamBlob, require_storable
 from ocl4dnn.engine.call import Caller
 from ocl4dnn.errors import Error
-from ocl4dnn.model import TEST, LayerSpec, Message, StoredBlob, fillers, layer_message
+from ocl4dnn.model import TEST, LayerSpec, Message, StoredBlob, fillers, layer_message, schema
 from ocl4dnn.ops.base import Op, Origin
 from ocl4dnn.ops.constant import Array, Constant, reshaped
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
@@ -94,6 +95,7 @@ class Layer:
         return 1 if cls.tops.allows(1) else cls.tops.fewest
 
     def _start(self, message: Message, where: str, top_count: int) -> None:
+        self._settings = dict(vars(self))
         self.message = message
         self.param: Message = getattr(message, self.param_field) if self.param_field else None
         self.name: str = message.name
@@ -103,6 +105,12 @@ class Layer:
         self.blobs: list[ParamBlob] = []
         self._require_count("top", self.tops, top_count)
         self.setup()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle holds the layer's description and weights, and is set up anew."""
+        described = self.message.SerializePartialToString(), self.where, self.top_count
+        weights = [blob._peek() for blob in self.blobs]
+        return _restore, (builtins.type(self), self._settings, described, weights, copy.copy(self._caller))
 
     def setup(self) -> None:
         """Read and check `self.param`, once."""
@@ -204,6 +212,17 @@ class Layer:
     def _require_count(self, side: str, allowed: Count, count: int) -> None:
         if not allowed.allows(count):
             self.fail(f"it takes {allowed} {side} blob(s), not {count}")
+
+
+def _restore(
+    cls: type[Layer], settings: dict[str, Any], described: tuple[bytes, str, int], weights: list[Array], caller: Caller
+) -> Layer:
+    layer = cls.__new__(cls)
+    vars(layer).update(settings)
+    layer._start(schema.message_class("LayerParameter").FromString(described[0]), *described[1:])
+    layer._caller = caller
+    layer.blobs[:] = [ParamBlob(array.shape, array.copy().view) for array in weights]
+    return layer
 
 
 def _fill(param: Param, seed: Sequence[int], where: str) -> Array:

@@ -48,6 +48,12 @@ def open_device(choice: DeviceChoice = None) -> Device:
         return _first_working(str(choice).strip().lower())
 
 
+def open_context(context: cl.Context) -> Device:
+    """The first device of someone else's context."""
+    with _lock:
+        return _adopt(context.devices[0], context)
+
+
 def matching_devices(choice: str) -> list[cl.Device]:
     devices = list_devices()
     if choice.isdecimal():

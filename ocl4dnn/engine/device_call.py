@@ -1,0 +1,162 @@
+"""Calls of one layer on pyopencl arrays, on their own queue. Nothing waits for the result.
+
+A repeated call should cost little more than its launches, so all that depends only on the form of the arrays is done
+once, and `run` and `repeat` are written for speed.
+"""
+
+import operator
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from ocl4dnn.engine.arrays import DTYPE_NAMES, View
+from ocl4dnn.engine.lane import Blank, DeviceArray, Lane
+from ocl4dnn.engine.prepared import Callee, Prepared, Tops, make_check, require_fit
+from ocl4dnn.engine.routine import Routine
+from ocl4dnn.engine.stream import Options
+from ocl4dnn.ops.pointwise import Pointwise
+from ocl4dnn.runtime.memory import Array, download
+
+_form_of = operator.attrgetter("queue", "shape", "dtype", "strides", "offset")
+
+
+class DeviceCall:
+    """A layer, ready for arrays with the queues, shapes, types, strides, offsets and overlaps of these."""
+
+    def __init__(
+        self, layer: Callee, bottom: Sequence[Any], given: Sequence[Any], lane: Lane, options: Options
+    ) -> None:
+        self._layer: Callee = weakref.proxy(layer)
+        self._lane = lane
+        sources, targets = ([self._view(array) for array in arrays] for arrays in (bottom, given))
+        tops = Tops(layer, sources)
+        self._blanks: list[Blank] = []
+        if layer.ends_on_host:
+            targets = []
+        elif given:
+            require_fit(layer, given, tops.shapes, tops.dtypes)
+        else:
+            targets = list(map(View.dense, tops.shapes, tops.dtypes))
+            self._blanks = list(map(lane.blank, targets))
+        overlaps = {
+            (source, target)
+            for source, read in enumerate(bottom)
+            for target, write in enumerate(given[: len(targets)])
+            if read.base_data == write.base_data
+        }
+        self._prepared = Prepared(layer, sources, targets, lane.stream, options, overlaps)
+        self._routine, self._checks = self._prepared.routine, self._prepared.checks
+        self._needs_host = bool(self._routine.needs_host or self._checks)
+        self._has_other_queues = lane.is_private or any(array.queue != lane.queue for array in (*bottom, *given))
+        self.repeat: Callable[[Any, Any], Any] | None = None
+        simple = len(sources) == len(targets) == 1 and not (overlaps or self._needs_host or self._has_other_queues)
+        if simple and 0 not in sources[0].shape + targets[0].shape:
+            self.repeat = _repeater(lane, self._routine, bottom[0], given, self._blanks)
+
+    def _view(self, array: Any) -> View:
+        size = array.dtype.itemsize
+        if array.context != self._lane.stream.device.context:
+            self._layer.fail("the device arrays belong to different contexts")
+        if array.dtype not in DTYPE_NAMES:
+            self._layer.fail(f"a device array must be float32, float16 or int32, not {array.dtype}")
+        if any(step % size for step in (array.offset, *array.strides)):
+            self._layer.fail(f"a device array's offset and strides must be multiples of its {size}-byte elements")
+        shape, strides = tuple(map(int, array.shape)), tuple(int(step) // size for step in array.strides)
+        return View(shape, array.dtype.name, strides, int(array.offset) // size)
+
+    def run(self, arrays: Sequence[Any], given: Sequence[Any]) -> Sequence[Any]:
+        """`arrays` are the bottoms followed by `given`."""
+        lane, results = self._lane, given
+        buffers, foreign = [], self._has_other_queues
+        for array in arrays:
+            buffers.append(array.base_data or lane.nothing)
+            if array.events and array.events != lane.last_events and lane.has_foreign_events(array):
+                foreign = True
+        if not given:
+            results = list(map(lane.new_result, self._blanks))
+            for array in results:
+                buffers.append(array.base_data or lane.nothing)
+        if foreign or self._needs_host:
+            return self._run_with_waits(arrays, buffers, results, foreign)
+        event = self._routine.launch(lane.stream, buffers)
+        if event is not None:
+            lane.last_events = events = [event]
+            for array in results:
+                array.events[:] = events
+        return results
+
+    def _run_with_waits(
+        self, arrays: Sequence[Any], buffers: list[Any], results: Sequence[Any], foreign: bool
+    ) -> Sequence[Any]:
+        lane, ends_on_host = self._lane, self._layer.ends_on_host
+        others = lane.wait_for_others(arrays) if foreign else None
+        fetched = self._fetch_checked(arrays) if self._checks else []
+        written = () if ends_on_host else results
+        event = self._routine.launch(lane.stream, buffers[: len(buffers) - len(results) + len(written)])
+        if event is not None:
+            lane.last_events = [event]
+            for array in written:
+                array.events[:] = [event]
+            if others is not None:
+                lane.hold_back(others, event)
+        lane.queue.flush()
+        for (_, check), (values, arrival) in zip(self._checks, fetched, strict=True):
+            if arrival is not None:
+                arrival.wait()
+            make_check(check, values)
+        if ends_on_host:
+            return self._finish_on_host(results)
+        if self._routine.needs_host:
+            self._routine.finish(lane.stream)
+        return results
+
+    def _fetch_checked(self, arrays: Sequence[Any]) -> list[tuple[Array, cl.Event | None]]:
+        """Fetch values ahead of the kernels, so that the device has work while the host looks at them."""
+        checked = [arrays[position] for position, _ in self._checks]
+        landing, fetched = self._lane.landing(sum([array.nbytes for array in checked])), []
+        for array in checked:
+            values, landing = landing[: array.nbytes].view(np.float32), landing[array.nbytes :]
+            fetched.append((values, download(self._lane.queue, values, array.base_data, array.offset)))
+        return fetched
+
+    def _finish_on_host(self, given: Sequence[Any]) -> Sequence[Any]:
+        stream = self._lane.stream
+        made = list(map(self._lane.upload, self._prepared.results_from_host(stream, given)))
+        for source, target in zip(made, given, strict=False):
+            if source.size:
+                read, write = self._view(source).tensor(), self._view(target).tensor()
+                copy = Routine([Pointwise(read, write)], [read.storage, write.storage], stream.device, Options())
+                copy.launch(stream, [source.base_data, target.base_data])
+                stream.queue.finish()
+        return given or made
+
+
+def _repeater(
+    lane: Lane, routine: Routine, source: Any, given: Sequence[Any], blanks: list[Blank]
+) -> Callable[[Any, Any], Any]:
+    """`run` without loops or lookups, for one bottom and one top. The function gives None for arrays unlike these."""
+    launch, stream = routine.launch, lane.stream
+    queue, shape, dtype, strides, offset = _form_of(source)
+    out_form = _form_of(given[0]) if given else None
+
+    def repeat(x: Any, out: Any) -> Any:
+        if type(x) is not DeviceArray or x.queue is not queue or x.dtype is not dtype or x.offset != offset:
+            return None
+        if x.shape != shape or x.strides != strides or (x.events and lane.has_foreign_events(x)):
+            return None
+        if out is None and blanks:
+            out = lane.new_result(blanks[0])
+        elif (
+            type(out) is not DeviceArray
+            or _form_of(out) != out_form
+            or out.base_data == x.base_data
+            or (out.events != lane.last_events and lane.has_foreign_events(out))
+        ):
+            return None
+        out.events[:] = lane.last_events = [launch(stream, (x.base_data, out.base_data))]
+        return out
+
+    return repeat

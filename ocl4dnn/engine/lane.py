@@ -1,0 +1,96 @@
+"""One layer's use of one queue of the caller's: memory for results, and order with respect to other queues."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array
+import pyopencl.tools
+
+from ocl4dnn.engine.arrays import View
+from ocl4dnn.engine.stream import Stream
+from ocl4dnn.runtime import memory
+from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.memory import Array, Mirror
+
+DeviceArray: Any = pyopencl.array.Array
+Blank = dict[str, Any]
+"""The attributes of a pyopencl array that has no memory yet."""
+
+_MOST_IDLE_RESULTS = 4
+_COMPLETE = cl.command_execution_status.COMPLETE
+
+
+class Lane:
+    """Arrays without a queue, or with one that runs commands out of order, are served by a private queue."""
+
+    def __init__(self, home: cl.CommandQueue | None, device: Device) -> None:
+        self.is_private = not home or bool(home.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE)
+        self.stream = Stream(device if self.is_private else home)
+        self.queue = self.stream.queue
+        self.home = home or self.queue
+        """The queue of the results."""
+        self.nothing = memory.allocate(device, 0)
+        # Memory can be used again without waiting only if all who touch it are in one queue's order.
+        self.pool: Any = None if self.is_private else cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self.queue))
+        self.last_events: list[Any] = []
+        """The events that the last results were given, which are known to be this queue's."""
+        self._landing: Mirror | None = None
+
+    def blank(self, view: View) -> Blank:
+        if self.pool is not None:
+            self.pool.free_held()  # sizes may have changed for good
+        return {**vars(DeviceArray(self.home, view.shape, view.dtype, allocator=lambda _: None)), "allocator": None}
+
+    def new_result(self, blank: Blank) -> Any:
+        array = object.__new__(DeviceArray)  # its constructor takes longer than several launches
+        array.__dict__ = blank.copy()
+        array.events = []
+        pool, nbytes = self.pool, blank["nbytes"]
+        if nbytes and pool is None:
+            array.base_data = memory.allocate(self.stream.device, nbytes)
+        elif nbytes:
+            array.base_data = pool.allocate(nbytes)
+            if pool.held_blocks > _MOST_IDLE_RESULTS:
+                pool.free_held()
+        return array
+
+    def upload(self, values: Array) -> Any:
+        return pyopencl.array.to_device(self.home, np.require(values, requirements="C"))
+
+    def landing(self, nbytes: int) -> Array:
+        """Host memory that a copy from the device can go to without blocking."""
+        if not self._landing or self._landing.nbytes < nbytes:
+            self._landing = Mirror(self.stream.device, 2 * nbytes)
+        return self._landing.host
+
+    def has_foreign_events(self, array: Any) -> bool:
+        """It also drops finished events, so that the next call need not ask."""
+        if not _is_pooled(array):  # whose events tell who lent it
+            array.events[:] = [event for event in array.events if event.command_execution_status != _COMPLETE]
+        for event in array.events:  # noqa: SIM110, since a generator costs a launch
+            if event.command_queue != self.queue:
+                return True
+        return False
+
+    def wait_for_others(self, arrays: Sequence[Any]) -> set[cl.CommandQueue]:
+        """Put this queue behind the work of others on these arrays. Returns those that must wait for it in turn."""
+        others = {array.queue for array in arrays} - {self.queue, None}
+        events = [*(event for array in arrays for event in array.events), *map(cl.enqueue_marker, others)]
+        for other in {event.command_queue for event in events} - {self.queue, None}:
+            other.flush()
+        if events:
+            cl.enqueue_barrier(self.queue, events)
+        # A pool lends its memory again as soon as an array is dropped, trusting in the order of its own queue.
+        lenders = {event.command_queue for array in filter(_is_pooled, arrays) for event in array.events}
+        return (others | lenders) - {self.queue, None}
+
+    def hold_back(self, others: set[cl.CommandQueue], event: cl.Event) -> None:
+        self.queue.flush()
+        for other in others:
+            cl.enqueue_barrier(other, [event])
+
+
+def _is_pooled(array: Any) -> bool:
+    return isinstance(array.base_data, cl.tools.PooledBuffer)

@@ -1,0 +1,133 @@
+"""A layer compiled for arrays of one form."""
+
+import weakref
+from collections.abc import Sequence, Set
+from typing import Any, NoReturn, Protocol
+
+import numpy as np
+
+from ocl4dnn.engine.arrays import View
+from ocl4dnn.engine.routine import Routine
+from ocl4dnn.engine.stages import located
+from ocl4dnn.engine.stream import Options, Stream
+from ocl4dnn.errors import Error
+from ocl4dnn.ops.base import Op
+from ocl4dnn.ops.host import Check
+from ocl4dnn.ops.pointwise import Pointwise
+from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
+from ocl4dnn.runtime.memory import Array
+
+MOST_FORMS = 64
+
+
+class Callee(Protocol):
+    """What is needed of a layer."""
+
+    @property
+    def ends_on_host(self) -> bool: ...
+    @property
+    def takes_half(self) -> bool: ...
+    @property
+    def blobs(self) -> Sequence[Any]: ...
+    def top_shapes(self, bottom: Sequence[Shape]) -> list[Shape]: ...
+    def top_dtypes(self, bottom: Sequence[str]) -> list[str]: ...
+    def ops(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]: ...
+    def fail(self, cause: str) -> NoReturn: ...
+
+
+class Tops:
+    """The shapes and types of a layer's results. For a layer that ends on the host the shapes are a guess."""
+
+    def __init__(self, layer: Callee, sources: Sequence[View]) -> None:
+        self.shapes = list(layer.top_shapes([view.shape for view in sources]))
+        self.dtypes = layer.top_dtypes([_inner_dtype(view, takes_half=True) for view in sources])
+
+
+class Prepared:
+    """`routine` takes the buffers of the sources, then those of the targets."""
+
+    def __init__(
+        self,
+        layer: Callee,
+        sources: Sequence[View],
+        targets: Sequence[View],
+        stream: Stream,
+        options: Options,
+        overlaps: Set[tuple[int, int]] = frozenset(),
+    ) -> None:
+        """`overlaps` holds the positions of each source and target that lie in one buffer."""
+        self._layer: Callee = weakref.proxy(layer)  # a cycle would keep device memory until the next collection
+        self._sources = sources
+        self._reads, self._writes = ([view.tensor() for view in views] for views in (sources, targets))
+        bottom = [Tensor.new(view.shape, _inner_dtype(view, layer.takes_half)) for view in sources]
+        top = [Tensor.new(t.shape, t.dtype if layer.takes_half or t.dtype == "int32" else "float32") for t in targets]
+        if layer.ends_on_host:
+            top = list(map(Tensor.new, Tops(layer, sources).shapes))
+        self.checks: list[tuple[int, Check]] = []
+        """Checks of a source as it is, by its position. The caller makes them, which needs no kernel."""
+        ops = [op for op in layer.ops(bottom, top) if not self._takes_over(op, bottom)]
+        ops = [*map(Pointwise, self._reads, bottom), *ops, *map(Pointwise, top, self._writes)]
+        external = [tensor.storage for tensor in (*self._reads, *self._writes)]
+        self.routine = Routine(ops, external, stream.device, options)
+        if any(self._overwrites_early(self._reads[source], self._writes[target]) for source, target in overlaps):
+            self.routine = Routine(ops, external, stream.device, options, kept=[tensor.storage for tensor in top])
+
+    def _takes_over(self, op: Op, bottom: list[Tensor]) -> bool:
+        for position, (tensor, read) in enumerate(zip(bottom, self._reads, strict=True)):
+            plain = read.is_dense and read.dtype == "float32"
+            if plain and isinstance(op, Check) and op.source.storage is tensor.storage and op.source.is_whole:
+                self.checks.append((position, op))
+                return True
+        return False
+
+    def _overwrites_early(self, read: Tensor, write: Tensor) -> bool:
+        """Whether a kernel could write an element of the target before the last read of the source."""
+        written = False
+        for op in (stage.op for stage in self.routine.stages):
+            reads = [tensor for tensor in op.inputs if tensor.storage is read.storage]
+            writes = [tensor for tensor in op.outputs if tensor.storage is write.storage]
+            each_its_own = isinstance(op, Pointwise) and len(set(map(_placement, reads + writes))) == 1
+            if reads and (written or (writes and not each_its_own)):
+                return True
+            written = written or bool(writes)
+        return False
+
+    def results_from_host(self, stream: Stream, given: Sequence[Any]) -> list[Array]:
+        """Wait for the kernels of a layer that ends on the host, and finish it."""
+        dtypes = Tops(self._layer, self._sources).dtypes
+        made = self.routine.finish(stream)
+        made = [np.asarray(array, dtype) for array, dtype in zip(made, dtypes, strict=True)]
+        if given:
+            require_fit(self._layer, given, [array.shape for array in made], dtypes)
+        return made
+
+
+def make_check(check: Check, values: Array) -> None:
+    if fault := check.find_fault(values.reshape(check.source.shape)):
+        raise located(check, Error(fault))
+
+
+def require_fit(layer: Callee, given: Sequence[Any], shapes: Sequence[Shape], dtypes: Sequence[str]) -> None:
+    if len(given) != len(shapes):
+        layer.fail(f"out needs {len(shapes)} array(s), one for each top, not {len(given)}")
+    for array, shape, dtype in zip(given, shapes, dtypes, strict=True):
+        if array.shape != shape or array.dtype != dtype:
+            layer.fail(
+                f"out must be {dtype} of {format_shape(shape)}, not {array.dtype} of {format_shape(array.shape)}"
+            )
+
+
+def remember(memo: dict[Any, Any], key: Any, value: Any) -> None:
+    """Add an entry, at the cost of the oldest if there are too many."""
+    memo[key] = value
+    if len(memo) > MOST_FORMS:
+        del memo[next(iter(memo))]
+
+
+def _inner_dtype(view: View, takes_half: bool) -> str:
+    return "float16" if takes_half and view.dtype == "float16" else "float32"
+
+
+def _placement(tensor: Tensor) -> tuple[str, Shape, int]:
+    steps = tuple(stride for size, stride in zip(tensor.shape, tensor.strides, strict=True) if size != 1)
+    return tensor.dtype, steps, tensor.offset
