@@ -1,6 +1,7 @@
 """The most arithmetic that the CPU can do, measured through OpenCL."""
 
 import time
+import warnings
 
 import numpy as np
 import pyopencl as cl
@@ -24,7 +25,9 @@ def fma_peak() -> float:
     device = open_device("cpu")
     width, items = device.capabilities.vector_width, 4 * device.capabilities.compute_units
     source = f"#define VECTOR float{width}\n#define CHAINS {_CHAINS}\n#define STEPS {_STEPS}\n{_SOURCE}"
-    kernel = cl.Kernel(cl.Program(device.context, source).build("-w"), "peak")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cl.CompilerWarning)
+        kernel = cl.Kernel(cl.Program(device.context, source).build(), "peak")
     ones = np.ones(items * _CHAINS * width, np.float32)
     out = cl.Buffer(device.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=ones)
     queue, times = device.new_queue(), []

@@ -25,7 +25,7 @@ def _ocl4dnn(files: Files, device: str = "cpu") -> Forward:
     import ocl4dnn
 
     net = ocl4dnn.Net(files.prototxt, files.weights, device=device)
-    return lambda inputs: list(net.forward(**inputs).values())
+    return lambda inputs: list(net.forward(files.outputs, **inputs).values())
 
 
 def _opencv(files: Files) -> Forward:

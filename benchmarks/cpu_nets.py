@@ -39,14 +39,15 @@ def prepare(case: Case, feeds: list[Inputs], folder: Path) -> tuple[Files, list[
     """The files for the contestants, the outputs that they must give, and the operations of a pass over the feeds."""
     net = case.net
     flops = sum(timing.stage.op.flops for inputs in feeds for timing in net._profile(**inputs) if _is_product(timing))
-    expected = [array.copy() for array in net.forward(**feeds[-1]).values()]
+    outputs = net.outputs or list(net.layers[-1].message.bottom)  # a net may end in Silence
+    expected = [array.copy() for array in net.forward(outputs, **feeds[-1]).values()]
     writers = {top: layer.name for layer in net.layers for top in layer.message.top}
-    layers = [writers[name] for name in net.outputs]
-    files = Files(case.prototxt, folder / "net.caffemodel", folder / "net.onnx", net.outputs, layers)
+    layers = [writers[name] for name in outputs]
+    files = Files(case.prototxt, folder / "net.caffemodel", folder / "net.onnx", outputs, layers)
     case.save_weights(files.weights)
     try:
         if len(feeds) == 1:
-            onnx.save(to_onnx(net, feeds[0]), files.onnx)
+            onnx.save(to_onnx(net, feeds[0], outputs), files.onnx)
     except Unsupported:
         pass
     return files, expected, flops
@@ -148,7 +149,8 @@ def main() -> None:
             results[name] = times = race(files, feeds, expected, options)
         milliseconds = [times.get(contestant, np.nan) * 1e3 for contestant in options.contestants]
         print(row([name, *milliseconds, f"{flops / times['ocl4dnn'] / 1e9:.0f}", *speedups(times)]), flush=True)
-    for ours in ("ocl4dnn", "PoCL") if results.keys() >= set(HEADLINE) else ():
+    complete = results.keys() >= set(HEADLINE)
+    for ours in [name for name in ("ocl4dnn", "PoCL") if complete and name in options.contestants]:
         means = np.exp(np.log([speedups(results[name], ours) for name in HEADLINE]).mean(axis=0))
         print(f"\n{ours}, geometric mean of {', '.join(HEADLINE)}: {means[0]:.2f}x OpenCV, {means[1]:.2f}x the faster")
     if options.plot:

@@ -138,8 +138,8 @@ _TYPES: dict[str, Callable[..., str]] = {
 }
 
 
-def to_onnx(net: ocl4dnn.Net, inputs: Mapping[str, Any]) -> Any:
-    """The model, for the shapes of the net's last forward pass. Its outputs come in the order of `net.outputs`."""
+def to_onnx(net: ocl4dnn.Net, inputs: Mapping[str, Any], outputs: list[str]) -> Any:
+    """The model, for the shapes of the net's last forward pass."""
     graph = _Builder(net)
     for layer in net.layers:
         bottoms, tops = layer.message.bottom, layer.message.top
@@ -152,6 +152,6 @@ def to_onnx(net: ocl4dnn.Net, inputs: Mapping[str, Any]) -> Any:
         return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
 
     sources = [declare(name, array.shape) for name, array in inputs.items()]
-    results = [declare(graph.names[name], graph.shape(name)) for name in net.outputs]
+    results = [declare(graph.names[name], graph.shape(name)) for name in outputs]
     body = helper.make_graph(graph.nodes, "net", sources, results, graph.constants)
     return helper.make_model(body, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ocl4dnn.ops.base import Argument, Launch
 from ocl4dnn.ops.constant import Array, Derived
-from ocl4dnn.ops.convolution.cpu_tiles import Tile, padded_bias, program
+from ocl4dnn.ops.convolution.cpu_tiles import CACHED_FLOATS, Tile, padded_bias, program
 from ocl4dnn.ops.tensor import Tensor, ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.memory import aligned_empty
@@ -21,6 +21,7 @@ _NEAR, _FAR = 0.625, 1.5
 _POINTS = {2: (0.0, 1.0, -1.0), 4: (0.0, _NEAR, -_NEAR, _FAR, -_FAR)}
 _SCRATCH_FLOATS = 120_000
 """About half of a typical L2 cache."""
+_NEGLIGIBLE_FLOPS = 1_000_000
 
 # Costs in vector multiply-adds.
 _TRANSFORM_COST = 12
@@ -44,10 +45,12 @@ def relative_cost(op: "Convolution", size: int, device: Capabilities) -> float:
     """The expected time, over the direct kernel's."""
     batch, outputs, height, width = op.target.shape
     depth, vectors = op.source.shape[1], ceil_div(outputs, device.vector_width)
-    tiles, points = batch * math.prod(_grid(op, size)), (size + 2) ** 2
+    pixels, tiles, points = batch * height * width, batch * math.prod(_grid(op, size)), (size + 2) ** 2
+    if op.flops < _NEGLIGIBLE_FLOPS and math.prod(op.weights.shape) < CACHED_FLOATS / 4:
+        tiles, pixels = 100, 100 * size**2  # so the top of an image pyramid uses the program of its base
     products = points * depth * vectors * (max(tiles, _FETCH_COST) + _FETCH_COST / 4)
     transforms = points * tiles * (ceil_div(depth, device.vector_width) + vectors) * _TRANSFORM_COST
-    return (products + transforms) / (9 * depth * vectors * max(batch * height * width, _FETCH_COST))
+    return (products + transforms) / (9 * depth * vectors * max(pixels, _FETCH_COST))
 
 
 def launch(op: "Convolution", device: Capabilities, size: int, tile: Tile) -> Launch:
