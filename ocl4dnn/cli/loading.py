@@ -21,7 +21,8 @@ class Loaded:
     def feed(self) -> None:
         """Fill the input blobs. Call it before every pass, since a first layer may work in place."""
         for name, item in self.inputs.items():
-            self.net._set_input(name, item.values)
+            self.net.blobs[name].reshape(item.values.shape)
+            self.net.blobs[name].data[...] = item.values
 
     def facts(self) -> list[tuple[str, str]]:
         """What runs, on what and where, for people."""

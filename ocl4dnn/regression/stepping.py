@@ -21,7 +21,8 @@ def stored_names(graph: Graph) -> dict[Value, str]:
 
 def feed(net: Net, arrays: Mapping[str, Array]) -> None:
     for name, array in arrays.items():
-        net._set_input(name, array)
+        net.blobs[name].reshape(array.shape)
+        net.blobs[name].data[...] = array
 
 
 def starting_values(net: Net, inputs: Mapping[str, Array]) -> dict[Value, Array]:
