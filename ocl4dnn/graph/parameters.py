@@ -125,9 +125,8 @@ def _arrays(layer: Layer, params: list[Param], stored: Sequence[StoredBlob], fil
         layer.fail(f"it needs {len(params)} blob(s) ({needed}), but {file} holds {len(stored)} for it")
     for blob, param in zip(stored, params, strict=True):
         if not _has_shape(blob, param.shape):
-            layer.fail(
-                f"it needs {param.name} of {format_shape(param.shape)}, but {file} holds {format_shape(blob.array.shape)}"
-            )
+            held = format_shape(blob.array.shape)
+            layer.fail(f"it needs {param.name} of {format_shape(param.shape)}, but {file} holds {held}")
     return [blob.array for blob in stored]
 
 

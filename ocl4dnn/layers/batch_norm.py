@@ -1,6 +1,6 @@
 """Layers that subtract a mean and divide by a standard deviation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from ocl4dnn.ops.constant import Array
 from ocl4dnn.ops.reduce import SQUARES, VALUES
 from ocl4dnn.ops.steps import AFFINE, MULTIPLY, Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
-
-_SUBTRACT = "x - a"
 
 
 @register("BatchNorm")
@@ -65,15 +63,27 @@ class BatchNorm(Layer):
             parts = (prepared(blobs[0].shape, _affine, part, self.eps, *blobs) for part in range(2))
             ops.map(bottom[0], Step(AFFINE, tuple(operand(part, top[0].shape) for part in parts)), into=top[0])
             return ops
-        source = around(bottom[0], 1)
-        share = source.shape[1] / max(source.size, 1)
-        centred = ops.map(source, Step(_SUBTRACT, (ops.channel_sums(source, VALUES, share).broadcast(source.shape),)))
-        factors = ops.map(ops.channel_sums(centred, SQUARES, share), Step("rsqrt(x + a)", (self.eps,)))
-        steps = [Step(MULTIPLY, (factors.broadcast(source.shape),))]
-        if self.scales:
-            steps.append(Step(AFFINE, tuple(operand(flushed(self.weights(index)), source.shape) for index in (3, 4))))
-        ops.map(centred, *steps, into=top[0])
+        shape = bottom[0].shape
+
+        def means(values: Tensor, term: str) -> Tensor:
+            planes = around(values, 1)
+            return ops.channel_sums(planes, term, planes.shape[1] / max(planes.size, 1)).reshape(1, *shape[1:2])
+
+        factor = Step("rsqrt(x + a)", (self.eps,))
+        learned = tuple(operand(flushed(self.weights(index)), shape) for index in range(3, len(self.blobs)))
+        _standardize(ops, bottom[0], top[0], means, factor, *([Step(AFFINE, learned)] if learned else []))
         return ops
+
+
+def _standardize(
+    ops: Ops, source: Tensor, target: Tensor, means: Callable[[Tensor, str], Tensor], factor: Step | None, *after: Step
+) -> None:
+    """Subtract the mean, and multiply by what `factor` makes of the variance."""
+    centre = Step("x - a", (means(source, VALUES).broadcast(source.shape),))
+    centred = ops.map(source, centre, into=None if factor else target)
+    if factor:
+        factors = ops.map(means(centred, SQUARES), factor)
+        ops.map(centred, Step(MULTIPLY, (factors.broadcast(source.shape),)), *after, into=target)
 
 
 def _affine(part: int, eps: float, mean: Array, variance: Array, factor: Array, *scale_and_bias: Array) -> Array:
@@ -97,17 +107,12 @@ class MVN(Layer):
 
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
         ops = Ops()
-        source = around(bottom[0], 1, 1 if self.param.across_channels else 2)
-        share = 1 / max(source.shape[2], 1)
+        kept = 1 if self.param.across_channels else 2
 
         def means(values: Tensor, term: str) -> Tensor:
-            return ops.sum(values.transpose(0, 2, 1), term, share).reshape(*values.shape[:2])
+            planes = around(values, 1, kept)
+            return ops.sum(planes.transpose(0, 2, 1), term, 1 / max(planes.shape[2], 1)).reshape(*values.shape[:kept])
 
-        centre = Step(_SUBTRACT, (means(source, VALUES).broadcast(source.shape),))
-        if not self.param.normalize_variance:
-            ops.map(source, centre, into=top[0])
-            return ops
-        centred = ops.map(source, centre)
-        factors = ops.map(means(centred, SQUARES), Step("1.0f / (sqrt(x) + a)", (self.param.eps,)))
-        ops.map(centred, Step(MULTIPLY, (factors.broadcast(source.shape),)), into=top[0])
+        factor = Step("1.0f / (sqrt(x) + a)", (self.param.eps,)) if self.param.normalize_variance else None
+        _standardize(ops, bottom[0].reshape(*top[0].shape), top[0], means, factor)
         return ops

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from ocl4dnn.errors import Error
 from ocl4dnn.model import outline, schema, upgrade
 from ocl4dnn.model.outline import Entry
 from ocl4dnn.model.schema import Message
@@ -54,9 +55,17 @@ def read_layer(block: LayerBlock, phase: int) -> tuple[LayerSpec, Message]:
     place = f"{block.file}:{block.line}"
     layer = _try_layer(block.text, block.legacy)
     if layer is not None:
-        return LayerSpec.from_message(layer, place, phase), layer
+        spec = LayerSpec.from_message(layer, place, phase)
+        if block.legacy and layer.type == "Crop" and not layer.HasField("crop_param"):
+            spec = replace(spec, _parse=partial(_refuse_aligning_crop, spec.where))
+        return spec, layer
     header = _read_header(block)
     return replace(LayerSpec.from_message(header, place, phase), _parse=partial(_parse_again, block, header)), header
+
+
+def _refuse_aligning_crop(where: str) -> Message:
+    """FCN's fork derives the offsets from the layers before. Caffe's offsets of 0 would shift the result."""
+    raise Error(f"{where}: a legacy CROP that finds its own offsets is not supported; state them in crop_param")
 
 
 def v0_part(block: LayerBlock) -> Message | None:

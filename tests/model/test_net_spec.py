@@ -64,14 +64,14 @@ def test_v1_layers():
     layers { name: "t" type: ACCURACY include { phase: TRAIN } }
     layers { name: "f" type: INNER_PRODUCT bottom: "x" top: "y" param: "w" blob_share_mode: PERMISSIVE
              blobs_lr: 1 blobs_lr: 2 weight_decay: 3 strict_dim: false inner_product_param { num_output: 4 } }
-    layers { type: INTERP interp_param { zoom_factor: 8 } } layers { type: CROP }
+    layers { type: INTERP interp_param { zoom_factor: 8 } } layers { type: CROP crop_param { offset: 1 } }
     layers { type: SOFTMAX_LOSS loss_weight: 2 } layers { type: RELU } layers { type: IM2COL }
     """
     new = """
     layer { name: "d" type: "Data" top: "x" data_param { batch_size: 2 } transform_param { crop_size: 5 scale: 0.5 } }
     layer { name: "f" type: "InnerProduct" bottom: "x" top: "y" inner_product_param { num_output: 4 }
             param { name: "w" share_mode: PERMISSIVE lr_mult: 1 decay_mult: 3 } param { lr_mult: 2 } }
-    layer { type: "Interp" interp_param { zoom_factor: 8 } } layer { type: "Crop" }
+    layer { type: "Interp" interp_param { zoom_factor: 8 } } layer { type: "Crop" crop_param { offset: 1 } }
     layer { type: "SoftmaxWithLoss" loss_weight: 2 } layer { type: "ReLU" } layer { type: "Im2col" }
     """
     assert messages(old) == messages(new)
