@@ -4,6 +4,7 @@ import argparse
 import importlib
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -17,6 +18,7 @@ COMMANDS = {
     "check": "find the first layer that differs from a recording, another device or fp32",
     "record": "store every layer's tops as a case for `check`",
     "info": "show layers, shapes, parameters, FLOPs and memory, without a device",
+    "tune": "find and keep the fastest kernels for a net on this device",
     "devices": "list the OpenCL devices",
 }
 
@@ -62,7 +64,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def complain(error: Error | str) -> None:
-    print("ocl4dnn: error:", escaped(" ".join(str(error).splitlines())), file=sys.stderr)
+    print("ocl4dnn: error:", escaped(for_commands(" ".join(str(error).splitlines()))), file=sys.stderr)
+
+
+def for_commands(message: str) -> str:
+    """The library's advice is for programmers."""
+    message = re.sub(r"; write net\.params\[.*", "", message)
+    return message.replace("import the module first, or pass python_layers=True", "give --python-layers")
 
 
 def _dispatch(argv: list[str]) -> int:

@@ -146,19 +146,17 @@ def _show(outcome: Outcome, *, brief: bool, several: bool) -> None:
     if brief and not failures:
         printing.line(printing.Styled("ok", "green"), f"  {outcome.title}")
         return
-    if several:
-        print()
     printing.facts(outcome.facts)
     print()
     layers = failures if brief else outcome.layers
     fused = [">Fused"] if any(layer.worst(fused=True) for layer in layers) else []
     printing.table(["Layer", "Type", ">Error", *fused, ">Tolerance", "Verdict"], [_row(x, bool(fused)) for x in layers])
     print()
-    printing.line(outcome.summary)
+    printing.line(outcome.summary, ", and in the first of them:" if failures else "")
     if failures:
-        printing.line(printing.Styled(f"first divergence: {failures[0].name}", "bold red"))
         for text in failures[0].explanation():
             printing.line(f"  {text}")
+        printing.line(printing.Styled(f"first divergence: {failures[0].name}", "bold red"))
     else:
         printing.line(printing.Styled("no divergence", "bold green"))
     if several:

@@ -26,7 +26,7 @@ def main(args: argparse.Namespace) -> int:
     if args.json:
         printing.print_json({"devices": devices})
     elif devices:
-        printing.table([">#", "Device", "Kind", ">Units", ">Memory", "Driver"], map(_row, devices))
+        printing.table([">#", "Device", "Kind", ">Units", ">Memory", "Driver"], map(_row, devices), wrap=True)
         for device in devices:
             if device["fault"]:
                 printing.line(printing.Styled(f"Device {device['index']} does not work: {device['fault']}", "red"))

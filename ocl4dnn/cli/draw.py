@@ -93,7 +93,7 @@ def _boxes(result: Result, source: Image.Image, threshold: float) -> Image.Image
         if item.image == 0:
             corners = np.sort(np.clip(item.box, 0, 1).reshape(2, 2), axis=0) * np.subtract(picture.size, 1)
             left, top, right, bottom = corners.ravel().tolist()
-            colour, text = _class_colour(item.index), printable(f"{item.label} {item.score:.2f}")
+            colour, text = _class_colour(item.index), printable(f"{item.label}: {item.score:.0%}")
             pen.rectangle((left, top, right, bottom), outline=colour, width=unit)
             width = pen.textlength(text, font) + 4 * unit
             x, y = max(min(left, picture.width - width), 0), max(top - 10 * unit, 0)
@@ -112,7 +112,7 @@ def _segments(result: Result, source: Image.Image | None) -> Image.Image:
     picture = Image.blend(base.convert("L").convert("RGB"), layer.resize(base.size, Image.Resampling.NEAREST), 0.65)
     largest = sorted(zip(counts.tolist(), present.tolist(), strict=True), reverse=True)[:_MOST_IN_LEGEND]
     legend = [(result.labels.name(index), count / classes.size, _class_colour(index)) for count, index in largest]
-    return _with_panel(picture, [(name, f"{share:.1%}", share, colour) for name, share, colour in legend])
+    return _with_panel(picture, [(name, f"{share:.1%}", max(share, 0.02), colour) for name, share, colour in legend])
 
 
 def _classes(result: Result, source: Image.Image | None, top: int) -> Image.Image:
@@ -136,7 +136,8 @@ def _with_panel(picture: Image.Image, entries: Sequence[tuple[str, str, float, C
         pen.text((left, y), printable(name)[:26], "black", font)
         pen.text((right, y), figure, "black", font, "ra")
         pen.rectangle((left, y + 20, right, y + 27), (236, 236, 240))
-        pen.rectangle((left, y + 20, left + max((right - left) * share, 4), y + 27), colour)
+        if length := round((right - left) * share):
+            pen.rectangle((left, y + 20, left + length, y + 27), colour)
     return sheet
 
 

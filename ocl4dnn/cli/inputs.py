@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -35,12 +36,12 @@ class Input:
 
 
 def gather_inputs(graph: Graph, args: argparse.Namespace) -> dict[str, Input]:
-    shapes = input_shapes(graph, args.shape)
-    given = _read_files(graph, shapes, args)
+    chosen = chosen_shapes(graph, args.shape)
+    given = read_files(graph, {value.name: shape for value, shape in graph.declared.items()} | chosen, args)
     for flag in ("mean", "scale", "channel_order"):
         if getattr(args, flag) is not None and not any(item.picture for item in given.values()):
             raise Error(f"--{flag.replace('_', '-')} applies to pictures, and --input names none")
-    shapes = complete_shapes(graph, {**shapes, **{name: item.values.shape for name, item in given.items()}})
+    shapes = complete_shapes(graph, chosen | {name: item.values.shape for name, item in given.items()})
     for value in graph.declared:
         if shapes[value.name] is None:
             graph.nodes[value.writer].layer.fail(
@@ -51,11 +52,11 @@ def gather_inputs(graph: Graph, args: argparse.Namespace) -> dict[str, Input]:
     return {name: given[name] for name in shapes}
 
 
-def input_shapes(graph: Graph, chosen: list[tuple[str, Shape]]) -> Shapes:
-    """The declared shapes, with those of --shape in their place."""
-    shapes = {value.name: shape for value, shape in graph.declared.items()}
-    for name, shape in chosen:
-        name = _require_input(graph, name or next(iter(shapes), ""), shapes, "--shape")
+def chosen_shapes(graph: Graph, arguments: list[tuple[str, Shape]]) -> dict[str, Shape]:
+    """Those of --shape. One without a name is the first input's."""
+    names, shapes = [value.name for value in graph.declared], {}
+    for name, shape in arguments:
+        name = _require_input(graph, name or next(iter(names), ""), names, "--shape")
         require_storable(shape, f"--shape: the input {quoted(name)}")
         shapes[name] = shape
     return shapes
@@ -80,7 +81,7 @@ def picture_input(graph: Graph, shapes: Shapes, file: str) -> str:
     raise Error(f"{file}: a picture needs an input of N x C x H x W with 1, 3 or 4 channels; in {graph.file} {found}")
 
 
-def _read_files(graph: Graph, shapes: Shapes, args: argparse.Namespace) -> dict[str, Input]:
+def read_files(graph: Graph, shapes: Shapes, args: argparse.Namespace) -> dict[str, Input]:
     given: dict[str, Input] = {}
     files = [_split(graph, argument, shapes) for argument in args.input]
     for name, file in sorted(files, key=lambda pair: pair[0] is None):
@@ -103,9 +104,9 @@ def _split(graph: Graph, argument: str, shapes: Shapes) -> tuple[str | None, str
     return _require_input(graph, name, shapes, "--input"), os.path.expanduser(file)
 
 
-def _require_input(graph: Graph, name: str, shapes: Shapes, where: str) -> str:
-    if name not in shapes:
-        hint = suggestion(name, shapes) or f"; it takes {', '.join(map(quoted, shapes)) or 'none'}"
+def _require_input(graph: Graph, name: str, names: Collection[str], where: str) -> str:
+    if name not in names:
+        hint = suggestion(name, names) or f"; it takes {', '.join(map(quoted, names)) or 'none'}"
         raise Error(f"{where}: {graph.file} has no input {quoted(name)}{hint}")
     return name
 

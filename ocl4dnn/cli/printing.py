@@ -3,10 +3,12 @@
 import json
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rich.console import Console, RenderableType
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.measure import Measurement
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
@@ -42,14 +44,17 @@ def facts(pairs: Iterable[tuple[str, str]]) -> None:
     _show(grid)
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, indent: int = 0) -> None:
-    """A heading that starts with ">" marks a column of figures: right-aligned, and never folded to fit."""
+def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, indent: int = 0, wrap: bool = False) -> None:
+    """A heading that starts with ">" marks a column of figures, which is right-aligned and always whole.
+
+    Other cells that do not fit the terminal lose their middle, or with `wrap` take several lines.
+    """
     grid = Table(box=None, pad_edge=False, collapse_padding=False, show_header=any(h.strip(">") for h in headings))
     for heading in headings:
         figures = heading.startswith(">")
         grid.add_column(heading.lstrip(">"), justify="right" if figures else "left", no_wrap=figures, overflow="fold")
     for row in rows:
-        grid.add_row(*map(_text, row))
+        grid.add_row(*(text if wrap else _OneLine(text) for text in map(_text, row)))
     _show(Padding(grid, (0, 0, 0, indent), expand=False))
 
 
@@ -92,6 +97,20 @@ def _strict(value: Any) -> Any:
 
 def _text(cell: Cell) -> Text:
     return Text(escaped(cell)) if isinstance(cell, str) else Text(escaped(cell.text), cell.style)
+
+
+@dataclass(frozen=True)
+class _OneLine:
+    text: Text
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        return Measurement(1, self.text.cell_len)
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        text, room = self.text, options.max_width - 1
+        if text.cell_len > options.max_width:  # the names in a net differ at both ends
+            text = text[: room // 2] + ("~" if options.ascii_only else "…") + text[len(text) - (room + 1) // 2 :]
+        yield text
 
 
 class _Console(Console):

@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 from ocl4dnn.archives import write_arrays
-from ocl4dnn.cli import printing, results
+from ocl4dnn.cli import many, printing, results
 from ocl4dnn.cli.labels import Labels, read_labels
 from ocl4dnn.cli.loading import Loaded, beside, load
 from ocl4dnn.cli.options import add_run_options, not_negative, positive
@@ -14,6 +14,8 @@ from ocl4dnn.cli.results import Result
 from ocl4dnn.errors import Error
 from ocl4dnn.files import atomic_write
 from ocl4dnn.model import quoted
+
+_LONGEST_REPEATED_NAME = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,9 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--threshold", type=not_negative, default=0.5, metavar="T", help="least detection score (default: 0.5)"
     )
+    many.add_arguments(parser)
 
 
 def main(args: argparse.Namespace) -> int:
+    if many.is_wanted(args):
+        return many.main(args)
     loaded = load(args)
     found = _forward(loaded, args)
     if args.output:
@@ -93,12 +98,13 @@ def _save(path: str, found: list[Result], chosen: list[str]) -> None:
 
 
 def _show_layers(rows: list[LayerTime]) -> None:
+    cramped = printing.is_terminal() and any(len(row.fused_into or "") > _LONGEST_REPEATED_NAME for row in rows)
     cells: list[list[printing.Cell]] = [
         [
             row.node.layer.name,
             row.node.layer.type,
             row.output,
-            row.how if row.kernels else printing.dim(row.how),
+            row.how if row.kernels else printing.dim("fused" if cramped and row.fused_into else row.how),
             printing.milliseconds(row.seconds) if row.has_kernels else "",
         ]
         for row in rows

@@ -115,20 +115,22 @@ def seeded_values(
     return results
 
 
-def complete_shapes(graph: Graph, shapes: Mapping[str, Shape | None]) -> dict[str, Shape | None]:
-    """Shapes for the labels of data layers, which follow from the scores that they are compared with."""
-    known = graph.shapes({value: shapes[value.name] for value in graph.declared})
-    complete = dict(shapes)
-    for value in graph.declared:
-        if value in known:
+def complete_shapes(graph: Graph, chosen: Mapping[str, Shape]) -> dict[str, Shape | None]:
+    """A shape for each input. Those that were not chosen, such as labels, follow the first input's batch size."""
+    shapes = {value.name: chosen.get(value.name, shape) for value, shape in graph.declared.items()}
+    first = next(iter(graph.declared), None)
+    if first is None or not shapes[first.name]:
+        return shapes
+    batch, declared_batch = ((shape or ())[:1] for shape in (shapes[first.name], graph.declared[first]))
+    for value, shape in graph.declared.items():
+        is_label = value.writer == first.writer and graph.nodes[value.writer].layer.type != "Input"
+        if value.name in chosen:
             continue
-        for use in _special_uses(graph, value, known):
-            if _role(use) in (_LABELS, _BITS):
-                complete[value.name] = use.first[:1] + use.first[2:]
-        siblings = graph.nodes[value.writer].tops
-        if complete[value.name] is None and siblings[0] in known:
-            complete[value.name] = known[siblings[0]][:1]
-    return complete
+        if shape and (shape[:1] == declared_batch or (is_label and not declared_batch)):
+            shapes[value.name] = batch + shape[1:]
+        elif shape is None and is_label:
+            shapes[value.name] = batch
+    return shapes
 
 
 def _role(use: Use) -> tuple[Callable[[_Request], Array], str]:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ocl4dnn.cli.inputs import input_shapes
+from ocl4dnn.cli import for_commands
+from ocl4dnn.cli.inputs import chosen_shapes
 from ocl4dnn.cli.seeding import complete_shapes
 from ocl4dnn.errors import Error
 from ocl4dnn.graph.parameters import Parameters
@@ -47,21 +48,18 @@ class Survey:
         return not any(layer.fault or None in layer.tops.values() for layer in self.layers)
 
 
-def survey(spec: NetSpec, chosen_shapes: list[tuple[str, Shape]], weights: Weights | None) -> Survey:
+def survey(spec: NetSpec, shape_arguments: list[tuple[str, Shape]], weights: Weights | None) -> Survey:
     result = Survey([LayerFacts(item.name, item.type, item.bottoms, dict.fromkeys(item.tops)) for item in spec.layers])
     usable = _usable_layers(spec, result.layers)
     graph = Graph(replace(spec, layers=[spec.layers[index] for index in usable]))
     rows = [result.layers[index] for index in usable]
-    result.inputs = input_shapes(graph, chosen_shapes)
+    result.inputs = complete_shapes(graph, chosen_shapes(graph, shape_arguments))
     shapes = _derive_shapes(graph, result.inputs, rows)
-    if None in result.inputs.values() and not any(row.fault for row in rows):
-        result.inputs = complete_shapes(graph, result.inputs)
-        shapes = _derive_shapes(graph, result.inputs, rows)
     known = [node for node in graph.nodes if all(value in shapes for value in node.bottoms + node.tops)]
-    result.faults = [layer.fault for layer in result.layers if layer.fault]
-    result.faults += _count_params(known, shapes, rows, weights)
+    weight_faults = _count_params(known, shapes, rows, weights)
     result.outputs = graph.outputs if len(usable) == len(spec.layers) else []
     result.activation_bytes = _count_work(graph, known, shapes, rows)
+    result.faults = [for_commands(fault) for fault in (*(row.fault for row in result.layers), *weight_faults) if fault]
     return result
 
 
@@ -107,11 +105,11 @@ def _count_params(
         faults.append(str(error))
     seen = set()
     for node in nodes:
+        faults += [blob._values.missing for blob in node.layer.blobs if blob._values.missing][:1]
         for blob in node.layer.blobs:
             if blob._values not in seen:
                 seen.add(blob._values)
                 rows[node.position].params += blob.count
-                faults += [blob._values.missing.partition("; write net.params")[0]] if blob._values.missing else []
                 if blob._values.array is None:
                     blob._assign(np.zeros(blob.shape, np.float32))  # costs nothing, unlike a filler
     return faults
@@ -127,7 +125,12 @@ def _count_work(graph: Graph, nodes: list[Node], shapes: dict[Value, Shape], row
         if node.is_input or not node.tops:
             continue
         bottom, top = ([tensors[value] for value in side] for side in (node.bottoms, node.tops))
-        own = node.layer.ops(bottom, top, node.position)
+        try:
+            own = node.layer.ops(bottom, top, node.position)
+        except Error as error:
+            rows[node.position].fault = str(error)
+            external.update(tensor.storage for tensor in (*bottom, *top))
+            continue
         rows[node.position].flops = sum(op.flops for op in own)
         ops += [op for op in own if op.outputs]
         external.update(tensor.storage for op in own if not op.outputs for tensor in op.inputs)

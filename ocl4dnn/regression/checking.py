@@ -152,11 +152,11 @@ class _Checker:
             bottoms = [self._values[bottom] for bottom in node.bottoms]
             difference = ties.indices(node, bottoms, actual, expected, functools.partial(run_layer, self._net, node))
             return difference, "ties" if plain.error else ""
-        if plain.error > tolerance:
-            if node.layer.type.endswith("DetectionOutput") or self._named(self._rules.detections, value):
-                return differences.detections(actual, expected, tolerance), "reordered"
-            if top == 0 and _makes_regions(node):
-                return differences.unordered_rows(actual, expected), "reordered"
+        allowance = "reordered" if plain.error > tolerance else ""
+        if node.layer.type.endswith("DetectionOutput") or self._named(self._rules.detections, value):
+            return differences.detections(actual, expected, tolerance), allowance
+        if allowance and top == 0 and _makes_regions(node):
+            return differences.unordered_rows(actual, expected), allowance
         return plain, ""
 
 

@@ -65,7 +65,7 @@ class LayerOutcome:
 
     def figures(self) -> tuple[str, str, str]:
         """For a table: the error alone, the error in the fused plan, and the tolerance."""
-        alone, fused = (f"{item.difference.error:.1e}" if item else "" for item in map(self.worst, (False, True)))
+        alone, fused = (_figure(item.difference.error) if item else "" for item in map(self.worst, (False, True)))
         worst = self.worst()
         return alone, fused, "" if worst is None else f"{worst.tolerance:.1e}" if worst.tolerance else "exact"
 
@@ -88,6 +88,10 @@ class LayerOutcome:
     def as_json(self) -> dict[str, Any]:
         comparisons = [item.as_json() for item in self.comparisons]
         return {"name": self.name, "type": self.type, "verdict": self.verdict, "comparisons": comparisons}
+
+
+def _figure(error: float) -> str:
+    return f"{error:.1e}" if error else "0"
 
 
 @dataclass(frozen=True)

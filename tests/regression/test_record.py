@@ -1,0 +1,107 @@
+import errno
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+from ocl4dnn.regression import recording
+from tests.cli.commands import NETS, SHAPES, STAR, layer, ocl4dnn, refusal, write_array, write_net
+from tests.harness import input_layer
+from tests.regression.cases import alter, altered_weights, append, contents, failing, record, verdicts
+
+POOL = NETS / "pool_mask.prototxt"
+
+
+def test_a_recording_holds_what_caffes_does(tmp_path):
+    case = record(tmp_path, SHAPES, "--input", STAR)
+    for file in ("inputs.npz", "expected.npz", "overwritten.npz"):
+        ours, caffes = np.load(case / file), np.load(NETS / "cases/shapes" / file)
+        assert list(ours) == list(caffes)
+        for name in ours:
+            np.testing.assert_allclose(ours[name], caffes[name], atol=1e-4 * abs(caffes[name]).max())
+    assert (case / "weights.caffemodel").read_bytes() == (NETS / "shapes.caffemodel").read_bytes()
+
+
+def test_every_write_of_an_input_is_kept_with_the_nets_state(tmp_path):
+    twice = layer("twice", "Power", "file", "file", 'power_param { scale: 2 } include { phase: TRAIN stage: "s" }')
+    net = write_net(tmp_path, input_layer("file", 1), twice * 3)
+    case = record(tmp_path, net, "--input", write_array(tmp_path, [1]), "--phase", "TRAIN", "--stage", "s")
+    stored = [
+        {name: array.item() for name, array in np.load(case / file).items()}
+        for file in ("inputs.npz", "overwritten.npz", "expected.npz")
+    ]
+    assert stored == [{"file": 1}, {"file@1": 2, "file@2": 4}, {"file": 8}]
+    assert "3 of 3 layers" in ocl4dnn("check", case).out
+
+
+def test_fillers_are_saved_and_a_linked_case_can_move(tmp_path):
+    (tmp_path / "here").mkdir()
+    case = record(tmp_path / "here", shutil.copy(NETS / "roi_head.prototxt", tmp_path / "here"), "--link")
+    assert (case / "weights.caffemodel").exists() and not (case / "net.prototxt").exists()
+    ocl4dnn("check", (tmp_path / "here").rename(tmp_path / "there"))
+
+
+def test_only_force_overwrites_and_only_the_cases_files(tmp_path):
+    case = record(tmp_path, SHAPES)
+    (case / "notes.txt").write_text("mine")
+    before = contents(case)
+    assert "--force" in refusal("record", POOL, "--out", case) and contents(case) == before
+    record(tmp_path, POOL, "--force")
+    assert sorted(os.listdir(case)) == ["case.yaml", "expected.npz", "inputs.npz", "net.prototxt", "notes.txt"]
+    record(tmp_path, case / "net.prototxt", "--force", "--link")
+    ocl4dnn("check", case)
+
+
+@pytest.mark.parametrize("exists", [False, True])
+def test_a_full_disk_leaves_all_as_it_was(tmp_path, monkeypatch, exists):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    if exists:
+        record(tmp_path, POOL, "--seed", 1)
+    before = contents(tmp_path)
+    monkeypatch.setattr(recording, "write_arrays", full)
+    assert "No space left" in refusal("record", POOL, "--out", tmp_path / "case", "--force")
+    assert contents(tmp_path) == before
+
+
+def test_ctrl_c_between_two_files_restores_the_old_case(tmp_path, monkeypatch):
+    record(tmp_path, POOL, "--seed", 1)
+    before, rename, calls = contents(tmp_path), os.rename, []
+
+    def interrupted(source, target):
+        calls.append(source)
+        if len(calls) == 6:
+            raise KeyboardInterrupt
+        rename(source, target)
+
+    monkeypatch.setattr(os, "rename", interrupted)
+    ocl4dnn("record", POOL, "--out", tmp_path / "case", "--force", code=130)
+    assert contents(tmp_path) == before
+
+
+def test_update_keeps_edits_and_leaves_passing_cases_alone(tmp_path):
+    case = record(tmp_path, SHAPES, "--input", STAR)
+    text = "oracle: >\n  Caffe, on\n  two lines.\n# my note\ntolerances: {prob: 0.5}\nversion: 1\n"
+    (case / "case.yaml").write_text(text)
+    before = contents(case)
+    ocl4dnn("check", case, "--update")
+    assert contents(case) == before
+    altered_weights(case / "weights.caffemodel")
+    assert failing(case)[0] == "conv2"
+    assert "Updated" in ocl4dnn("check", case, "--update").out
+    assert set(verdicts(case).values()) == {"ok"}
+    oracle, *rest = (case / "case.yaml").read_text().splitlines()
+    assert oracle.startswith("oracle: ocl4dnn on") and rest == text.splitlines()[3:]
+
+
+def test_update_follows_a_renamed_blob_and_keeps_samples(tmp_path):
+    case = record(tmp_path, POOL)
+    append(case, "sample: {mask: {step: 5, shape: [1, 2, 2, 3]}}")
+    alter(case, "mask", lambda mask: mask.ravel()[::5])
+    (case / "net.prototxt").write_text(POOL.read_text().replace('top: "pool"', 'top: "pooled"'))
+    assert 'no blob "pool"' in refusal("check", case)
+    ocl4dnn("check", case, "--update")
+    assert {name: array.size for name, array in np.load(case / "expected.npz").items()} == {"pooled": 12, "mask": 3}
+    ocl4dnn("check", case)
