@@ -68,6 +68,8 @@ class _Custom(Layer):
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
         def forward(*arrays: Array) -> list[Array]:
             with _explained("forward"):
+                # Layers keep sizes from this call, and the net may have planned for other shapes since.
+                self._instance.getMemoryShapes([array.shape for array in arrays])
                 results = [np.asarray(result, np.float32) for result in self._instance.forward(arrays)][: len(top)]
             if [result.size for result in results] != [tensor.size for tensor in top]:
                 made, promised = (", ".join(format_shape(item.shape) for item in side) for side in (results, top))

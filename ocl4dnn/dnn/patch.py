@@ -20,9 +20,10 @@ def install() -> None:
     if getattr(cv2.dnn, "readNetFromCaffe", None) is readNetFromCaffe:
         return
     cv2.dnn.readNetFromCaffe = readNetFromCaffe
-    cv2.dnn.readNet = _by_format(cv2.dnn.readNet)
-    cv2.dnn_registerLayer = _both(registerLayer, cv2.dnn_registerLayer)
-    cv2.dnn_unregisterLayer = _both(unregisterLayer, cv2.dnn_unregisterLayer)
+    cv2.dnn.readNet = _by_format(getattr(cv2.dnn, "readNet", readNet))
+    for ours in registerLayer, unregisterLayer:
+        name = f"dnn_{ours.__name__}"
+        setattr(cv2, name, _both(ours, getattr(cv2, name)) if hasattr(cv2, name) else ours)
     for name, number in vars(constants).items():
         if name.startswith("DNN_") and not hasattr(cv2.dnn, name):
             setattr(cv2.dnn, name, number)

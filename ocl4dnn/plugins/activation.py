@@ -23,7 +23,7 @@ class Activation(Layer):
     expression: str
     """OpenCL C. `x` is the value. The layer's numeric fields and its `params` go by their names. All are floats."""
     takes_vectors: bool = False
-    """The expression is also valid if all of those are vectors such as `float16`, which is faster on a CPU."""
+    """The expression is also valid if `x` and the `params` are vectors such as `float16`, which is faster on a CPU."""
 
     def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
         return [bottom[0]]

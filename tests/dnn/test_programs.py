@@ -97,6 +97,14 @@ def test_a_registered_layer_replaces_a_built_in_one_until_unregistered(centre_cr
     assert CentreCrop.given == ({"axis": 2, "offset": (0, 2)}, ())
 
 
+def test_a_registered_layer_is_told_when_an_earlier_size_returns(centre_crop):
+    net = dnn.readNetFromCaffe(CROP.replace("kernel_size: 3", "kernel_size: 2 stride: 2").encode())
+    for side in 4, 8, 4:
+        x = random(1, 3, side, side)
+        net.setInput(x)
+        assert_close(net.forward("crop"), x[..., side // 4 : -side // 4, side // 4 : -side // 4])
+
+
 def test_a_registered_layer_that_breaks_its_promise(centre_crop, monkeypatch):
     monkeypatch.setattr(CentreCrop, "forward", lambda self, inputs: inputs)
     net = dnn.readNetFromCaffe(CROP.encode())
