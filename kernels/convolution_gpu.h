@@ -1,0 +1,53 @@
+// What the GPU convolution kernels share. PTX is 1 where inline PTX of compute capability 8.0 may be used.
+#include "common.h"
+#if PTX
+#include "convolution_gpu_ptx.h"
+#else
+#define COMPUTE_NOW(vector)
+#endif
+#include "epilogue.h"
+
+// A GPU divides in some twenty instructions. The host describes a divisor as (itself, multiplier, shift, unused).
+typedef int4 Divisor;
+
+// The last digit of `*number` in base `divisor`, leaving the other digits in `*number`.
+INLINE int take_digit(int *number, Divisor divisor) {
+    const uint whole = *number;
+    *number = (mul_hi(whole, (uint)divisor.s1) + whole) >> divisor.s2;
+    return whole - *number * divisor.s0;
+}
+
+// Positions and sizes are (y, x).
+INLINE bool is_inside(int y, int x, int2 size) { return ((uint)y < (uint)size.s0) & ((uint)x < (uint)size.s1); }
+
+// The first of the `length` outputs, `dilation` apart, that make up block number `block` of an axis.
+// Outputs that far apart share their inputs as neighbours do without dilation.
+INLINE int block_start(int block, int length, int dilation) {
+    return block / dilation * dilation * length + block % dilation;
+}
+
+// LOAD_ALIGNED, or zeros. Only the load itself depends on the condition, so that it needs no branch.
+#define LOAD_OR_ZERO(type, width, pointer, present) PASTE(PASTE(load_or_zero_, type), width)(pointer, present)
+#define DEFINE_LOAD_OR_ZERO(n, Bits)                                                     \
+    INLINE float##n load_or_zero_float##n(const global float *p, bool present) {        \
+        float##n values = 0.0f;                                                          \
+        if (present) values = *(const global float##n *)p;                               \
+        return values;                                                                   \
+    }                                                                                    \
+    INLINE float##n load_or_zero_half##n(const global half *p, bool present) {          \
+        Bits bits = 0;                                                                   \
+        if (present) bits = *(const global Bits *)p;                                     \
+        return UNPACK##n(bits);                                                          \
+    }
+#if PTX
+#define UNPACK2(b) unpack_halves(b)
+#define UNPACK4(b) (float4)(unpack_halves(b.x), unpack_halves(b.y))
+#define UNPACK8(b) (float8)(unpack_halves(b.x), unpack_halves(b.y), unpack_halves(b.z), unpack_halves(b.w))
+#else
+#define UNPACK2(b) vload_half2(0, (const private half *)&b)
+#define UNPACK4(b) vload_half4(0, (const private half *)&b)
+#define UNPACK8(b) vload_half8(0, (const private half *)&b)
+#endif
+DEFINE_LOAD_OR_ZERO(2, uint)
+DEFINE_LOAD_OR_ZERO(4, uint2)
+DEFINE_LOAD_OR_ZERO(8, uint4)

@@ -1,0 +1,159 @@
+// Convolution as a matrix product: a row for each output pixel, a column for each output channel, and the window
+// as depth. The rows are never laid out in memory, but gathered step by step into STAGES buffers of local memory.
+//
+// A work-group owns ROWS x COLUMNS sums. Its ITEMS work-items form SLICES teams, which each take a share of every
+// step's depth and add up at the end. The grid's second axis cuts the depth too: each cut writes a target of its own.
+//
+// Constants: those above; SOURCE_TYPE, TARGET_TYPE; CHUNKS, the depth of a step in chunks of 16 bytes; WIDTH, the
+// values in a chunk and in a stored vector; MATRIX_UNITS; TRANSPOSED; and those of the headers.
+#include "convolution_gpu.h"
+
+#define TEAM (ITEMS / SLICES)
+#define ROW_CHUNKS (ROWS * CHUNKS)
+#define WEIGHT_CHUNKS (COLUMNS * CHUNKS)
+#define STAGE_CHUNKS (ROW_CHUNKS + WEIGHT_CHUNKS)
+
+// Where a chunk of a row lies in a stage. Chunks trade places so that eight rows in a run use all memory banks.
+INLINE int place(uint row, uint chunk) {
+    return row * CHUNKS + (chunk ^ (CHUNKS < 8 ? row * CHUNKS / 8 % CHUNKS : row % 8));
+}
+
+#include "convolution_gpu_loader.h"
+// Each of these gives a work-item SUM_ROWS x SUM_VECTORS vectors of sums, and defines row_of, column_of, accumulate.
+#if MATRIX_UNITS
+#include "convolution_gpu_mma.h"
+#else
+#include "convolution_gpu_fma.h"
+#endif
+
+#define SUMS (SUM_ROWS * SUM_VECTORS)
+#define EXCHANGE_CHUNKS (SLICES > 1 ? ITEMS * SUMS * WIDTH / 4 : 0)
+#define LOCAL_CHUNKS (STAGES * STAGE_CHUNKS > EXCHANGE_CHUNKS ? STAGES * STAGE_CHUNKS : EXCHANGE_CHUNKS)
+#define RESULTS CEIL_DIV(SUMS, SLICES)
+
+typedef VECTOR(WIDTH) Vector;
+
+INLINE Vector as_vector(const float *values) {
+#if WIDTH == 4
+    return (float4)(values[0], values[1], values[2], values[3]);
+#else
+    return (float8)(values[0], values[1], values[2], values[3], values[4], values[5], values[6], values[7]);
+#endif
+}
+
+// One barrier a step is enough: the stage that is refilled is the one that the step before has used.
+INLINE void run_steps(float sums[SUM_ROWS][SUM_VECTORS][WIDTH], local uint4 *stages, Loader *loader,
+                      const Geometry *geometry, int first, int end) {
+    UNROLL for (int stage = 0; stage < STAGES - 1; ++stage) {
+        if (first + stage < end) {
+            fetch(loader, geometry, first + stage, stages + stage * STAGE_CHUNKS);
+            deposit(loader, stages + stage * STAGE_CHUNKS);
+        }
+        CLOSE_COPY_BATCH();
+    }
+    int current = 0, vacant = (STAGES - 1) * STAGE_CHUNKS;
+    _Pragma("unroll 1") for (int step = first; step < end; ++step) {
+        AWAIT_COPY_BATCHES(STAGES - 2);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        const bool more = step + STAGES - 1 < end;
+        if (more) fetch(loader, geometry, step + STAGES - 1, stages + vacant);
+        CLOSE_COPY_BATCH();
+        accumulate(sums, stages + current, (uint)get_local_id(0) % TEAM, SLICES > 1 ? (uint)get_local_id(0) / TEAM : 0);
+        if (more) deposit(loader, stages + vacant);
+        vacant = current;
+        current = current == (STAGES - 1) * STAGE_CHUNKS ? 0 : current + STAGE_CHUNKS;
+    }
+}
+
+// Adds up the teams' sums, in a fixed order. Result `i` of a work-item is its vector number `i * SLICES + slice`.
+INLINE void collect(Vector *results, float sums[SUM_ROWS][SUM_VECTORS][WIDTH], local Vector *exchange, int member,
+                    int slice) {
+#if SLICES == 1
+    UNROLL for (int i = 0; i < SUMS; ++i) results[i] = as_vector(sums[i / SUM_VECTORS][i % SUM_VECTORS]);
+#else
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL for (int i = 0; i < SUMS; ++i)
+        exchange[(slice * SUMS + i) * TEAM + member] = as_vector(sums[i / SUM_VECTORS][i % SUM_VECTORS]);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL for (int i = 0; i < RESULTS; ++i) {
+        results[i] = 0.0f;
+        if (i * SLICES + slice < SUMS) {
+            UNROLL for (int other = 0; other < SLICES; ++other)
+                results[i] += exchange[(other * SUMS + i * SLICES + slice) * TEAM + member];
+        }
+    }
+#endif
+}
+
+// In a transposed convolution a row is a cell of stride x stride pixels, and the columns go through its pixels.
+typedef struct {
+    Divisor channels, width;
+    int height;
+    int2 crop, target_size;
+} Cells;
+
+// Turns a row and a column into a pixel and a channel of the group. False if the pixel is cropped.
+INLINE bool spread_cell(int *row, int *column, const Geometry *geometry, const Cells *cells) {
+    int image = *row, within = *column;
+    *column = take_digit(&within, cells->channels);
+    const int x = take_digit(&image, geometry->width) * cells->width.s0 + take_digit(&within, cells->width) - cells->crop.s1;
+    const int y = take_digit(&image, geometry->height) * cells->height + within - cells->crop.s0;
+    const bool inside = is_inside(y, x, cells->target_size);
+    *row = inside ? (image * cells->target_size.s0 + y) * cells->target_size.s1 + x : 0;
+    return inside;
+}
+
+kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
+    TENSOR(const SOURCE_TYPE, source), TENSOR(const uint4, weights), TENSOR(const float, bias),
+    TENSOR(TARGET_TYPE, target), int target_pitch, int target_cut_stride, int group_outputs,
+    int rows, int columns, int steps, int cut_steps, Divisor column_tiles, Divisor groups,
+    int4 source_strides, int2 source_size, int group_inputs, Divisor width, Divisor height,
+    Divisor tap_depth, Divisor window_width, int window_height, int2 stride, int2 pad, int2 dilation
+#if TRANSPOSED
+    , Divisor cell_channels, Divisor cell_width, int cell_height, int2 crop, int2 target_size
+#endif
+    EPILOGUE_PARAMS) {
+    local Vector memory[LOCAL_CHUNKS * 4 / WIDTH];
+
+    // Neighbouring work-groups read the same rows, which then come from the cache.
+    int row_tile = get_group_id(0);
+    const int column_tile = take_digit(&row_tile, column_tiles), group = take_digit(&row_tile, groups);
+    const Geometry geometry = {source_strides, width, height, tap_depth, window_width, source_size, stride, pad,
+                               dilation, window_height, group_inputs, rows};
+    Loader loader;
+    aim(&loader, &geometry, source + source_offset + group * group_inputs * source_strides.s1, row_tile * ROWS,
+        weights + weights_offset + (size_t)(group * column_tiles.s0 + column_tile) * steps * WEIGHT_CHUNKS);
+
+    float sums[SUM_ROWS][SUM_VECTORS][WIDTH];
+    UNROLL for (int i = 0; i < SUMS; ++i)
+        UNROLL for (int lane = 0; lane < WIDTH; ++lane) sums[i / SUM_VECTORS][i % SUM_VECTORS][lane] = 0.0f;
+    const int cut = get_group_id(1);
+    run_steps(sums, (local uint4 *)memory, &loader, &geometry, cut * cut_steps, min((cut + 1) * cut_steps, steps));
+
+    const uint member = (uint)get_local_id(0) % TEAM, slice = SLICES > 1 ? (uint)get_local_id(0) / TEAM : 0;
+    Vector results[RESULTS];
+    collect(results, sums, memory, member, slice);
+
+    // No branch comes before the last load of an operand, so that all of them are under way together.
+    int places[RESULTS];
+    bool wanted[RESULTS];
+    UNROLL for (int i = 0; i < RESULTS; ++i) {
+        const uint vector = i * SLICES + slice;
+        int pixel = row_tile * ROWS + row_of(member, vector / SUM_VECTORS);
+        int channel = column_tile * COLUMNS + column_of(member, vector % SUM_VECTORS);
+        wanted[i] = (vector < SUMS) & (pixel < rows) & (channel < columns);
+        pixel = min(pixel, rows - 1);
+        channel = min(channel, columns - WIDTH);
+#if TRANSPOSED
+        const Cells cells = {cell_channels, cell_width, cell_height, crop, target_size};
+        wanted[i] &= spread_cell(&pixel, &channel, &geometry, &cells);
+#endif
+        channel += group * group_outputs;
+        results[i] = EPILOGUE(results[i] + LOAD_ALIGNED(float, WIDTH, bias + bias_offset + channel), pixel, channel);
+        COMPUTE_NOW(results[i]);
+        places[i] = pixel * target_pitch + channel;
+    }
+    target += target_offset + cut * target_cut_stride;
+    UNROLL for (int i = 0; i < RESULTS; ++i)
+        if (wanted[i]) STORE_ALIGNED(TARGET_TYPE, WIDTH, results[i], target + places[i]);
+}

@@ -1,0 +1,149 @@
+// Brings one step of the rows and of the weights into a stage of local memory. `fetch` starts that and `deposit` ends
+// it, with arithmetic in between. A work-item moves the same chunk of several rows.
+// Constants: READING, which is one of the three below; RAGGED, if a tap's channels are not a whole number of chunks;
+// ASYNC_ROWS, if rows are copied as they are, past the registers.
+
+#define POINTS 0   // a 1x1 window without padding
+#define WINDOWS 1  // any window, on channels-last vectors
+#define SCALARS 2  // any window and any strides, one value at a time
+
+#define HALF_STAGES (WIDTH == 8)
+#define ROWS_AT_ONCE (ITEMS / CHUNKS)
+#define ROW_PASSES CEIL_DIV(ROWS, ROWS_AT_ONCE)
+#define WEIGHT_PASSES CEIL_DIV(WEIGHT_CHUNKS, ITEMS)
+
+#if !PTX
+#define CLOSE_COPY_BATCH()
+#define AWAIT_COPY_BATCHES(still_open)
+#endif
+
+typedef struct {
+    int4 strides;           // of the source: image, channel, y, x
+    Divisor width, height;  // of the plane that the rows go through
+    Divisor tap_depth;      // in chunks, or in values for SCALARS
+    Divisor window_width;
+    int2 source_size, stride, pad, dilation;
+    int window_height, channels, rows;
+} Geometry;
+
+typedef struct {
+    const global SOURCE_TYPE *source;
+    const global uint4 *weights;
+    int corner[ROW_PASSES], y[ROW_PASSES], x[ROW_PASSES];  // where each row's window begins
+    uint4 held_rows[ROW_PASSES], held_weights[WEIGHT_PASSES];
+} Loader;
+
+typedef struct {
+    int y, x, offset, channels_left;
+} Tap;
+
+// Neighbouring work-items read neighbouring memory: along the channels, or along the pixels of a picture's plane.
+INLINE uint own_chunk(void) {
+    const uint item = get_local_id(0);
+    return READING == SCALARS ? item / ROWS_AT_ONCE : item % CHUNKS;
+}
+
+INLINE uint own_row(int pass) {
+    const uint item = get_local_id(0);
+    return (READING == SCALARS ? item % ROWS_AT_ONCE : item / CHUNKS) + pass * ROWS_AT_ONCE;
+}
+
+INLINE bool has_row(int pass) { return (pass + 1) * ROWS_AT_ONCE <= ROWS || own_row(pass) < ROWS; }
+
+INLINE bool has_weights(int pass) {
+    return (pass + 1) * ITEMS <= WEIGHT_CHUNKS || pass * ITEMS + (uint)get_local_id(0) < WEIGHT_CHUNKS;
+}
+
+// Rows past the end repeat the last one, and their sums are dropped.
+INLINE void aim(Loader *loader, const Geometry *geometry, const global SOURCE_TYPE *source, int first_row,
+                const global uint4 *weights) {
+    loader->source = source;
+    loader->weights = weights + get_local_id(0);
+    UNROLL for (int pass = 0; pass < ROW_PASSES; ++pass) {
+        int image = min(first_row + (int)own_row(pass), geometry->rows - 1);
+        const int x = take_digit(&image, geometry->width) * geometry->stride.s1 - geometry->pad.s1;
+        const int y = take_digit(&image, geometry->height) * geometry->stride.s0 - geometry->pad.s0;
+        loader->corner[pass] = image * geometry->strides.s0 + y * geometry->strides.s2 + x * geometry->strides.s3;
+        loader->y[pass] = y;
+        loader->x[pass] = x;
+    }
+}
+
+// What lies at `depth`, counted in the unit of `tap_depth`. No channels are left once the window has ended.
+INLINE Tap tap_at(int depth, const Geometry *geometry) {
+    if (READING == POINTS) return (Tap){0, 0, depth * WIDTH, geometry->channels - depth * WIDTH};
+    const int channel = take_digit(&depth, geometry->tap_depth) * (READING == SCALARS ? 1 : WIDTH);
+    const int x = take_digit(&depth, geometry->window_width) * geometry->dilation.s1, y = depth * geometry->dilation.s0;
+    const int offset = y * geometry->strides.s2 + x * geometry->strides.s3 +
+                       channel * (READING == SCALARS ? geometry->strides.s1 : 1);
+    return (Tap){y, x, offset, depth < geometry->window_height ? geometry->channels - channel : 0};
+}
+
+INLINE bool is_present(const Loader *loader, const Geometry *geometry, int pass, Tap tap) {
+    const bool inside = is_inside(loader->y[pass] + tap.y, loader->x[pass] + tap.x, geometry->source_size);
+    return (tap.channels_left > 0) & (READING == POINTS | inside);
+}
+
+INLINE uint4 as_chunk(const float *v) {
+#if HALF_STAGES
+    return (uint4)(pack_halves((float2)(v[0], v[1])), pack_halves((float2)(v[2], v[3])),
+                   pack_halves((float2)(v[4], v[5])), pack_halves((float2)(v[6], v[7])));
+#else
+    return as_uint4((float4)(v[0], v[1], v[2], v[3]));
+#endif
+}
+
+INLINE void fetch_scalars(Loader *loader, const Geometry *geometry, int chunk) {
+    float values[ROW_PASSES][WIDTH];
+    UNROLL for (int lane = 0; lane < WIDTH; ++lane) {
+        const Tap tap = tap_at(chunk * WIDTH + lane, geometry);
+        UNROLL for (int pass = 0; pass < ROW_PASSES; ++pass) {
+            values[pass][lane] = 0.0f;
+            if (is_present(loader, geometry, pass, tap))
+                values[pass][lane] = LOAD(SOURCE_TYPE, 1, loader->source + (loader->corner[pass] + tap.offset));
+        }
+    }
+    UNROLL for (int pass = 0; pass < ROW_PASSES; ++pass) loader->held_rows[pass] = as_chunk(values[pass]);
+}
+
+INLINE void fetch_vectors(Loader *loader, const Geometry *geometry, int chunk, local uint4 *stage) {
+    const Tap tap = tap_at(chunk, geometry);
+    UNROLL for (int pass = 0; pass < ROW_PASSES; ++pass) {
+        if (!has_row(pass)) continue;
+        const global SOURCE_TYPE *from = loader->source + (loader->corner[pass] + tap.offset);
+        const bool present = is_present(loader, geometry, pass, tap);
+#if ASYNC_ROWS
+        const int bytes = !present ? 0 : RAGGED ? min(tap.channels_left, WIDTH) * (16 / WIDTH) : 16;
+        local uint4 *to = stage + place(own_row(pass), own_chunk());
+        if (CACHED % 2 && READING == WINDOWS) start_cached_copy(to, from, bytes);
+        else start_copy(to, from, bytes);
+#else
+        uint4 values = 0;
+        if (present) values = as_uint4(LOAD_ALIGNED(SOURCE_TYPE, 4, from));
+        if (RAGGED) values &= as_uint4((int4)(0, 1, 2, 3) < tap.channels_left);  // spare channels may hold NaN
+        loader->held_rows[pass] = values;
+#endif
+    }
+}
+
+// The weights are packed in the order of the stages.
+INLINE void fetch(Loader *loader, const Geometry *geometry, int step, local uint4 *stage) {
+    if (READING == SCALARS) fetch_scalars(loader, geometry, step * CHUNKS + own_chunk());
+    else fetch_vectors(loader, geometry, step * CHUNKS + own_chunk(), stage);
+    const global uint4 *weights = loader->weights + step * WEIGHT_CHUNKS;
+    UNROLL for (int pass = 0; pass < WEIGHT_PASSES; ++pass) {
+        if (!has_weights(pass)) continue;
+#if PTX
+        start_copy(stage + ROW_CHUNKS + pass * ITEMS + (uint)get_local_id(0), weights + pass * ITEMS, 16);
+#else
+        loader->held_weights[pass] = weights[pass * ITEMS];
+#endif
+    }
+}
+
+INLINE void deposit(const Loader *loader, local uint4 *stage) {
+    UNROLL for (int pass = 0; pass < ROW_PASSES; ++pass)
+        if (!ASYNC_ROWS && has_row(pass)) stage[place(own_row(pass), own_chunk())] = loader->held_rows[pass];
+    UNROLL for (int pass = 0; pass < WEIGHT_PASSES; ++pass)
+        if (!PTX && has_weights(pass)) stage[ROW_CHUNKS + pass * ITEMS + get_local_id(0)] = loader->held_weights[pass];
+}

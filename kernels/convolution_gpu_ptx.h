@@ -1,0 +1,83 @@
+// Instructions of NVIDIA GPUs, from compute capability 8.0 on, that OpenCL C has no words for.
+
+#define LOCAL_ADDRESS(pointer) ((uint)(size_t)(pointer))
+
+// Keeps the compiler from moving the loads behind a value into a later branch, where each would be waited for alone.
+#define COMPUTE_NOW(vector) (vector) = PASTE(computed, WIDTH)(vector)
+INLINE float2 computed2(float2 vector) {
+    float x = vector.x, y = vector.y;
+    __asm__ volatile("" : "+f"(x), "+f"(y));
+    return (float2)(x, y);
+}
+INLINE float4 computed4(float4 vector) { return (float4)(computed2(vector.lo), computed2(vector.hi)); }
+INLINE float8 computed8(float8 vector) { return (float8)(computed4(vector.lo), computed4(vector.hi)); }
+
+// Starts a copy of sixteen bytes that passes no register. Those after the first `bytes` become zeros and are not read.
+INLINE void start_copy(local uint4 *to, const global void *from, int bytes) {
+    __asm__ volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(LOCAL_ADDRESS(to)), "l"(from), "r"(bytes));
+}
+
+// The same through the first-level cache, for what will be read again.
+INLINE void start_cached_copy(local uint4 *to, const global void *from, int bytes) {
+    __asm__ volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(LOCAL_ADDRESS(to)), "l"(from), "r"(bytes));
+}
+
+#define CLOSE_COPY_BATCH() __asm__ volatile("cp.async.commit_group;" ::: "memory")
+#define AWAIT_COPY_BATCHES(still_open) __asm__ volatile("cp.async.wait_group %0;" ::"n"(still_open) : "memory")
+
+// Four blocks of 8 rows by 16 bytes. Lane `i` names row `i % 8` of block `i / 8`, and gets word `i` of each block.
+INLINE uint4 load_fragment(const local uint4 *row) {
+    uint x, y, z, w;
+    __asm__ volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+                 : "r"(LOCAL_ADDRESS(row)));
+    return (uint4)(x, y, z, w);
+}
+
+// A warp adds the product of 16 rows and 8 columns, both 32 bytes deep. Lane `i` holds two neighbouring sums,
+// from column `i % 4 * 2` on, of row `i / 4` in `upper` and of the row eight further down in `lower`.
+#define DEFINE_PRODUCT(name, shape_and_types)                                                                   \
+    INLINE void name(float *upper, float *lower, uint4 rows, uint2 columns) {                                   \
+        __asm__ volatile("mma.sync.aligned." shape_and_types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+            : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])                                    \
+            : "r"(rows.x), "r"(rows.y), "r"(rows.z), "r"(rows.w), "r"(columns.x), "r"(columns.y));              \
+    }
+DEFINE_PRODUCT(add_half_product, "m16n8k16.row.col.f32.f16.f16.f32")
+DEFINE_PRODUCT(add_tf32_product, "m16n8k8.row.col.f32.tf32.tf32.f32")
+
+// The matrix units would cut the low bits off, and that bias adds up from layer to layer.
+INLINE uint round_to_tf32(uint bits) {
+    uint rounded;
+    __asm__("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(as_float(bits)));
+    return rounded;
+}
+
+INLINE uint pack_halves(float2 pair) {
+    uint bits;
+    __asm__("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(pair.y), "f"(pair.x));
+    return bits;
+}
+
+INLINE float2 unpack_halves(uint bits) {
+    float x, y;
+    __asm__("{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
+        : "=f"(x), "=f"(y) : "r"(bits));
+    return (float2)(x, y);
+}
+
+INLINE float4 ptx_load_half4(const global half *p) {
+    const uint2 bits = *(const global uint2 *)p;
+    return (float4)(unpack_halves(bits.x), unpack_halves(bits.y));
+}
+INLINE float8 ptx_load_half8(const global half *p) {
+    const uint4 bits = *(const global uint4 *)p;
+    return (float8)(unpack_halves(bits.x), unpack_halves(bits.y), unpack_halves(bits.z), unpack_halves(bits.w));
+}
+INLINE void ptx_store_half4(float4 v, global half *p) { *(global uint2 *)p = (uint2)(pack_halves(v.lo), pack_halves(v.hi)); }
+INLINE void ptx_store_half8(float8 v, global half *p) {
+    *(global uint4 *)p = (uint4)(pack_halves(v.s01), pack_halves(v.s23), pack_halves(v.s45), pack_halves(v.s67));
+}
+#define load_aligned_half4 ptx_load_half4
+#define load_aligned_half8 ptx_load_half8
+#define store_aligned_half4 ptx_store_half4
+#define store_aligned_half8 ptx_store_half8

@@ -1,0 +1,77 @@
+// The two transforms of Winograd's convolution. Between them runs a 1x1 convolution with a group for each point.
+// A work-item owns WIDTH channels of one block: SPAN x SPAN inputs or points, and BLOCK x BLOCK outputs.
+// Points lie as blocks x points x channels, in float.
+// Constants: those above; TYPE; RAGGED, if the inputs are not a multiple of four;
+// DILATION_Y, DILATION_X; TO_POINTS and FROM_POINTS, the matrices' entries by rows.
+#include "convolution_gpu.h"
+
+typedef VECTOR(WIDTH) Vector;
+
+// One row of a matrix times SPAN vectors that are `step` apart. Once unrolled, the zeros cost nothing.
+INLINE Vector combine(const float *factors, const Vector *values, int step) {
+    Vector sum = -0.0f;
+    UNROLL for (int i = 0; i < SPAN; ++i)
+        if (factors[i] != 0.0f) sum += factors[i] * values[i * step];
+    return sum;
+}
+
+typedef struct {
+    int number, image, y, x, channel;
+} Block;
+
+INLINE Block own_block(Divisor vectors, Divisor blocks_x, Divisor blocks_y) {
+    Block block;
+    block.number = get_global_id(0);
+    block.channel = WIDTH * take_digit(&block.number, vectors);
+    block.image = block.number;
+    block.x = block_start(take_digit(&block.image, blocks_x), BLOCK, DILATION_X);
+    block.y = block_start(take_digit(&block.image, blocks_y), BLOCK, DILATION_Y);
+    return block;
+}
+
+kernel void to_points(TENSOR(const TYPE, source), int pitch, int2 size, int inputs, TENSOR(float, points),
+                      int images, Divisor vectors, Divisor blocks_x, Divisor blocks_y, int2 pad) {
+    const float matrix[SPAN][SPAN] = {TO_POINTS};
+    const Block block = own_block(vectors, blocks_x, blocks_y);
+    if (block.image >= images) return;
+    source += source_offset + block.image * size.s0 * size.s1 * pitch + block.channel;
+    const int channels = vectors.s0 * WIDTH;
+    points += points_offset + block.number * SPAN * SPAN * channels + block.channel;
+
+    Vector across[SPAN * SPAN];
+    UNROLL for (int i = 0; i < SPAN; ++i) {
+        Vector line[SPAN];
+        UNROLL for (int j = 0; j < SPAN; ++j) {
+            const int y = block.y - pad.s0 + i * DILATION_Y, x = block.x - pad.s1 + j * DILATION_X;
+            line[j] = LOAD_OR_ZERO(TYPE, WIDTH, source + (y * size.s1 + x) * pitch, is_inside(y, x, size));
+            if (RAGGED) line[j] = block.channel + (int2)(0, 1) < inputs ? line[j] : 0.0f;  // spare channels may hold NaN
+        }
+        UNROLL for (int j = 0; j < SPAN; ++j) across[i * SPAN + j] = combine(matrix[j], line, 1);
+    }
+    UNROLL for (int i = 0; i < SPAN * SPAN; ++i)
+        STORE_ALIGNED(float, WIDTH, combine(matrix[i / SPAN], across + i % SPAN, SPAN), points + i * channels);
+}
+
+kernel void from_points(TENSOR(const float, points), TENSOR(const float, bias), TENSOR(TYPE, target), int pitch,
+                        int2 size, int images, Divisor vectors, Divisor blocks_x, Divisor blocks_y EPILOGUE_PARAMS) {
+    const float matrix[BLOCK][SPAN] = {FROM_POINTS};
+    const Block block = own_block(vectors, blocks_x, blocks_y);
+    if (block.image >= images) return;
+    const int channels = vectors.s0 * WIDTH;
+    points += points_offset + block.number * SPAN * SPAN * channels + block.channel;
+
+    Vector across[SPAN * BLOCK];
+    UNROLL for (int i = 0; i < SPAN; ++i) {
+        Vector line[SPAN];
+        UNROLL for (int j = 0; j < SPAN; ++j) line[j] = LOAD_ALIGNED(float, WIDTH, points + (i * SPAN + j) * channels);
+        UNROLL for (int j = 0; j < BLOCK; ++j) across[i * BLOCK + j] = combine(matrix[j], line, 1);
+    }
+    const Vector shift = LOAD_ALIGNED(float, WIDTH, bias + bias_offset + block.channel);
+    UNROLL for (int i = 0; i < BLOCK * BLOCK; ++i) {
+        const int y = block.y + i / BLOCK * DILATION_Y, x = block.x + i % BLOCK * DILATION_X;
+        const int pixel = (block.image * size.s0 + y) * size.s1 + x;
+        const Vector sum = combine(matrix[i / BLOCK], across + i % BLOCK, BLOCK) + shift;
+        if (is_inside(y, x, size))
+            STORE_ALIGNED(TYPE, WIDTH, EPILOGUE(sum, pixel, block.channel), target + target_offset + pixel * pitch + block.channel);
+    }
+}

@@ -1,0 +1,111 @@
+"""Convolution on a GPU as a tiled matrix product, in plain arithmetic or on matrix units."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ocl4dnn.ops.base import Argument, Launch, per_element
+from ocl4dnn.ops.constant import filled
+from ocl4dnn.ops.convolution.gpu_product import SCALARS, Product, packed_weights, product_of
+from ocl4dnn.ops.convolution.gpu_program import Offer, divisor, has_ptx, padded_bias, program
+from ocl4dnn.ops.convolution.gpu_tiles import PORTABLE, Tile, cost, tiles
+from ocl4dnn.ops.tensor import Tensor, ceil_div
+from ocl4dnn.runtime.capabilities import Capabilities
+
+if TYPE_CHECKING:
+    from ocl4dnn.ops.convolution.op import Convolution
+
+_CUTS = (2, 3, 4, 6, 8, 16, 32, 64)
+_LEAST_CUT_DEPTH = 128
+_GROUPS_PER_UNIT = 4
+"""Cutting the depth cannot help once each compute unit has this many work-groups."""
+
+
+def family_of(op: "Convolution", device: Capabilities) -> tuple[str, Product] | None:
+    """The best family of tiles that can compute the op."""
+    if has_ptx(device) and op.precision == "fp16" and (product := product_of(op, 8)):
+        return "fp16", product
+    product = product_of(op, 4)
+    return product and (op.precision if has_ptx(device) and op.precision != "fp16" else PORTABLE, product)
+
+
+def offers(op: "Convolution", device: Capabilities) -> Iterator[Offer]:
+    if not (found := family_of(op, device)):
+        return
+    family, product = found
+    for tile in tiles(family):
+        if tile.fits(device):
+            for cuts in (1,) if op.transposed else cut_counts(tile, product, device):
+                name = tile.name if cuts == 1 else f"{tile.name}_cuts{cuts}"
+                yield Offer(cost(tile, product, cuts, device), name, partial(launches, op, product, tile, cuts, device))
+
+
+def cut_counts(tile: Tile, product: Product, device: Capabilities) -> list[int]:
+    """Into how many parts the depth may be cut, for more work-groups at the price of a second launch."""
+    steps = tile.steps(product)
+    most = min(_GROUPS_PER_UNIT * device.compute_units // tile.work_groups(product), product.depth // _LEAST_CUT_DEPTH)
+    return sorted({1, *(ceil_div(steps, ceil_div(steps, cuts)) for cuts in _CUTS if cuts <= most)})
+
+
+def launches(op: "Convolution", product: Product, tile: Tile, cuts: int, device: Capabilities) -> list[Launch]:
+    if cuts == 1:
+        return [_multiply(op, product, tile, 1, device)]
+    batch, *rest = op.target.shape
+    sums = Tensor.new_channels_last((cuts * batch, *rest), product.width)
+    bare = replace(op, target=sums.narrow(0, 0, batch), bias=filled(op.bias.shape, 0.0), steps=())
+    source, operands = program("convolution_gpu_cuts.cl", op.steps, 4, device, TARGET_TYPE=op.target.ctype)
+    vectors = ceil_div(op.target.shape[1], 4)
+    arguments: list[Argument] = [sums, sums.pitch, cuts, product.rows, divisor(vectors), padded_bias(op)]
+    arguments += [op.target, op.target.pitch, *operands]
+    add = per_element(source, "add_cuts", arguments, product.rows * vectors, device)
+    return [_multiply(bare, product, tile, cuts, device), add]
+
+
+def _multiply(op: "Convolution", product: Product, tile: Tile, cuts: int, device: Capabilities) -> Launch:
+    y, x, width = product.y, product.x, product.width
+    outputs, inputs = op.weights.shape[0] // op.groups, op.weights.shape[1]
+    vectors = product.reading != SCALARS
+    source, operands = program(
+        "convolution_gpu_gemm.cl",
+        op.steps,
+        width,
+        device,
+        (f"-cl-nv-maxrregcount={tile.registers}",) if tile.registers else (),
+        SOURCE_TYPE=op.source.ctype,
+        TARGET_TYPE=op.target.ctype,
+        ROWS=tile.rows,
+        COLUMNS=tile.columns,
+        CHUNKS=tile.chunks,
+        OWN_ROWS=tile.own_rows,
+        OWN_COLUMNS=tile.own_columns,
+        SLICES=tile.slices,
+        STAGES=tile.stages,
+        ITEMS=tile.items,
+        CACHED=tile.cached,
+        MATRIX_UNITS=tile.matrix_units,
+        READING=product.reading,
+        RAGGED=vectors and inputs % width > 0,
+        ASYNC_ROWS=vectors and has_ptx(device) and (op.source.dtype == "float16") == (width == 8),
+        TRANSPOSED=op.transposed,
+    )
+    weights = Tensor.of(packed_weights(op, product, (tile.columns, tile.depth), tile.matrix_units))
+    steps = tile.steps(product)
+    cut_stride = op.target.storage.size // cuts
+    arguments: list[Argument] = [op.source, weights, padded_bias(op), op.target, op.target.pitch, cut_stride, outputs]
+    arguments += [product.rows, product.columns, steps, ceil_div(steps, cuts)]
+    arguments += [divisor(ceil_div(product.columns, tile.columns)), divisor(op.groups)]
+    arguments += [_strides(op.source, vectors), op.source.shape[2:], inputs, divisor(x.size), divisor(y.size)]
+    arguments += [divisor(product.tap_depth // width if vectors else inputs), divisor(x.window), y.window]
+    arguments += [(y.stride, x.stride), (y.pad, x.pad), (y.dilation, x.dilation)]
+    if op.transposed:
+        cell_channels = product.columns // math.prod((y.cell, x.cell))
+        arguments += [divisor(cell_channels), divisor(x.cell), y.cell, (y.crop, x.crop), op.target.shape[2:]]
+    grid = tile.work_groups(product) * tile.items, cuts
+    return Launch(source, "multiply", [*arguments, *operands], grid, (tile.items, 1))
+
+
+def _strides(source: Tensor, vectors: bool) -> tuple[int, ...]:
+    """An axis of one entry may have any stride, but vectors run along the channels."""
+    return (source.strides[0], 1, *source.strides[2:]) if vectors else source.strides
