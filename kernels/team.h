@@ -61,6 +61,9 @@ INLINE float over_team(Team team, Reduction how, float value) {
 }
 
 #elif EXCHANGE == BY_SUB_GROUP && (defined(cl_intel_subgroups) || defined(cl_khr_subgroups))
+#ifndef cl_intel_subgroups
+#pragma OPENCL EXTENSION cl_khr_subgroups : enable
+#endif
 
 // Which items form a sub-group is the driver's choice, so here the team must be the whole group.
 INLINE float over_team(Team team, Reduction how, float value) {

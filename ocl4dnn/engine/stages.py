@@ -42,11 +42,16 @@ def make_stages(ops: Sequence[Op], device: Device, forced: str | None) -> list[S
     stages = []
     for op, favourite, others in zip(ops, favourites, choices, strict=True):
         for name, launches in itertools.chain([favourite], others):
-            kernels = [_bind(launch, device) for launch in launches]
-            if all(_fits(kernel, device) for kernel in kernels):
+            if (kernels := bind_all(launches, device)) is not None:
                 stages.append(Stage(op, name, kernels))
                 break
     return stages
+
+
+def bind_all(launches: Sequence[Launch], device: Device) -> list[BoundKernel] | None:
+    """None if the device refuses a work-group size."""
+    kernels = [_bind(launch, device) for launch in launches]
+    return kernels if all(_fits(kernel, device) for kernel in kernels) else None
 
 
 def _build(ops: Sequence[Op], launches: Sequence[list[Launch]], device: Device) -> None:

@@ -16,7 +16,7 @@ from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.graph.replay import Replay
 from ocl4dnn.graph.segment import Plan, Segment
 from ocl4dnn.graph.wiring import Node, Value
-from ocl4dnn.ops.tensor import Shape
+from ocl4dnn.ops.tensor import Shape, Storage
 from ocl4dnn.runtime.memory import Array, Buffer, Growing, download, upload
 
 
@@ -73,6 +73,14 @@ class ForwardPass:
             raise
         finally:
             self._transfers = []
+
+    def inputs_of_last_run(self) -> dict[Storage, Buffer]:
+        """The buffers that each plan read from outside its segment."""
+        return {
+            storage: self._buffer(value, plan.shapes[value])
+            for segment, plan in zip(self._segments, self.plans, strict=True)
+            for value, storage in zip(segment.reads, plan.reads, strict=True)
+        }
 
     def _buffer(self, value: Value, shape: Shape) -> Buffer:
         return self._memory[value].reserve(4 * math.prod(shape))

@@ -25,7 +25,7 @@ class Plan:
         self._device, self._options = device, options
         self.shapes = dict(zip(segment.reads, shapes, strict=True))
         self._tensors = {value: Tensor.new(shape) for value, shape in self.shapes.items()}
-        self._reads = [tensor.storage for tensor in self._tensors.values()]
+        self.reads = [tensor.storage for tensor in self._tensors.values()]
         self._ops: list[Op] = []
         self._old_states: list[Tensor] = []
         self._new_states: list[Tensor] = []
@@ -59,7 +59,7 @@ class Plan:
             for value in results
         ]
         others = [*self._old_states, *(copy.target for copy in copies), *new_states]
-        return Routine([*ops, *copies], self._reads + [tensor.storage for tensor in others], self._device, options)
+        return Routine([*ops, *copies], self.reads + [tensor.storage for tensor in others], self._device, options)
 
     def _origin(self, value: Value) -> tuple[Origin, ...]:
         return (Origin(value.writer, self._wheres[value.writer]),)

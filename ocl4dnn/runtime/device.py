@@ -13,6 +13,7 @@ import pyopencl as cl
 from ocl4dnn.errors import Error
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.programs import Programs
+from ocl4dnn.runtime.tuning import TuningStore
 
 _CLANG_RUNTIMES = ("Intel(R) OpenCL", "Portable Computing Language")
 _first_process: int | None = None
@@ -40,6 +41,7 @@ class Device:
         self.capabilities = _capabilities(device)
         self.shares_memory = bool(device.host_unified_memory)
         self.programs = Programs(self.context, device, self.fingerprint)
+        self.tuning = TuningStore(self.fingerprint)
 
     def new_queue(self, *, profiling: bool = False) -> cl.CommandQueue:
         claim_process()

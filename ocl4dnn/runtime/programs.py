@@ -78,8 +78,20 @@ class Programs:
 
     def _compile(self, bare: "cl._cl._Program", source: Source) -> cl.Program:
         # Program.build would add a second disk cache, which fails in a read-only folder, and warn of driver remarks.
-        bare._build(options=" ".join(("-w", *source.options)).encode(), devices=[self._device])
+        bare._build(options=" ".join(("-w", *build_options(source, self._device))).encode(), devices=[self._device])
         return cl.Program(bare)
+
+
+def build_options(source: Source, device: cl.Device) -> list[str]:
+    """The source's own, and those that it needs on this device."""
+    options = list(source.options)
+    if EXACT_DIVISION in options and not device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        options.remove(EXACT_DIVISION)
+    extensions = device.extensions.split()
+    # Without Intel's extension, the sub-group built-ins are not declared in OpenCL C 1.2, which is the default.
+    if "cl_khr_subgroups" in extensions and "cl_intel_subgroups" not in extensions and "sub_group_" in source.text():
+        options.append("-cl-std=CL2.0" if device.version.startswith("OpenCL 2.") else "-cl-std=CL3.0")
+    return options
 
 
 def _show_progress(done: int, total: int) -> None:

@@ -1,0 +1,95 @@
+"""Runs the candidates of one planned op by themselves, on the same made-up values."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from ocl4dnn.engine.constants import DeviceConstant, on_device
+from ocl4dnn.engine.stages import BoundKernel, bind_all
+from ocl4dnn.errors import Error
+from ocl4dnn.ops.base import Launch, Op
+from ocl4dnn.ops.constant import Array, Constant, Given
+from ocl4dnn.ops.tensor import ITEM_SIZES, Storage, Tensor
+from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.memory import allocate, download, freeze
+
+_NOISE_PERIOD = 100_003  # a prime, so that no row or plane repeats another
+_POISON = np.full(1, 0xFF, np.uint8)  # NaN as a float or a half
+
+
+@dataclass(frozen=True)
+class Entrant:
+    kernels: list[BoundKernel]
+    held: list[cl.Buffer | DeviceConstant]
+    """Scratch space and constants, which a kernel does not keep alive."""
+
+
+class Trial:
+    """The op's source and weights are noise, since a net may have only zeros there, on which all kernels agree.
+
+    Its other inputs keep the values in `known`, because the time may depend on them, as it does on ROIs.
+    """
+
+    def __init__(self, op: Op, device: Device, known: Mapping[Storage, cl.Buffer]) -> None:
+        weights = getattr(op, "weights", None)
+        if isinstance(weights, Constant):
+            noise: Any = {"weights": Given(_noise(weights.shape, "float32") / math.sqrt(math.prod(weights.shape[1:])))}
+            op = replace(op, **noise)
+        self.op, self._device = op, device
+        self._queue = device.new_queue(profiling=True)
+        self._buffers: dict[Storage, cl.Buffer] = {}
+        for storage in dict.fromkeys(tensor.storage for tensor in op.inputs if not tensor.storage.constant):
+            is_real = storage in known and storage is not op.inputs[0].storage
+            self._buffers[storage] = known[storage] if is_real else freeze(device, _noise(storage.shape, storage.dtype))
+        # An output may lie in the same storage as an input, beside it.
+        for storage in dict.fromkeys(tensor.storage for tensor in op.outputs):
+            buffer = allocate(device, storage.nbytes)
+            if storage in self._buffers:
+                cl.enqueue_copy(self._queue, buffer, self._buffers[storage], byte_count=storage.nbytes).wait()
+            self._buffers[storage] = buffer
+
+    def enter(self, launches: Sequence[Launch]) -> Entrant:
+        kernels = bind_all(launches, self._device)
+        if kernels is None:
+            raise Error("its work-groups are too large for the device")
+        scratch: dict[Storage, cl.Buffer] = {}
+        constants = []
+        for bound in kernels:
+            for position, storage in bound.buffers:
+                if storage.constant:
+                    constants.append(on_device(self._device, storage.constant))
+                    scratch[storage] = constants[-1].buffer
+                elif storage not in self._buffers and storage not in scratch:
+                    scratch[storage] = allocate(self._device, storage.nbytes)
+                bound.kernel.set_arg(position, scratch.get(storage) or self._buffers[storage])
+        return Entrant(kernels, [*scratch.values(), *constants])
+
+    def seconds(self, entrant: Entrant) -> float:
+        """One run, from the start of its first kernel to the end of its last."""
+        events = [cl.enqueue_nd_range_kernel(self._queue, k.kernel, k.grid, k.group) for k in entrant.kernels]
+        self._queue.finish()
+        return (events[-1].profile.end - events[0].profile.start) * 1e-9 if events else 0.0
+
+    def results(self, entrant: Entrant) -> tuple[list[Array], float]:
+        """The outputs of one run over poisoned memory, and its time."""
+        for storage in {tensor.storage for tensor in self.op.outputs} - {tensor.storage for tensor in self.op.inputs}:
+            cl.enqueue_fill_buffer(self._queue, self._buffers[storage], _POISON, 0, self._buffers[storage].size)
+        seconds = self.seconds(entrant)
+        return list(map(self._read, self.op.outputs)), seconds
+
+    def _read(self, tensor: Tensor) -> Array:
+        memory = np.empty(tensor.storage.size, tensor.dtype)
+        download(self._queue, memory, self._buffers[tensor.storage])
+        size = ITEM_SIZES[tensor.dtype]
+        return np.ndarray(
+            tensor.shape, memory.dtype, memory.data, tensor.offset * size, [s * size for s in tensor.strides]
+        )
+
+
+def _noise(shape: tuple[int, ...], dtype: str) -> Array:
+    period = np.random.default_rng(0).uniform(-1, 1, min(math.prod(shape), _NOISE_PERIOD))
+    return np.resize(period.astype(dtype), shape)
