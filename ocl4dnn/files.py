@@ -8,12 +8,15 @@ from typing import BinaryIO
 
 from ocl4dnn.errors import Error
 
+DRAFTS = ".ocl4dnn-*.tmp"
+"""The names of files that are being written."""
+
 
 @contextlib.contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yields a binary file that replaces `path` once the block has ended well, and is removed otherwise."""
     target = os.path.realpath(path)  # A link stays a link.
-    draft = os.path.join(os.path.dirname(target), f".ocl4dnn-{os.urandom(8).hex()}.tmp")
+    draft = os.path.join(os.path.dirname(target), DRAFTS.replace("*", os.urandom(8).hex()))
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             # A device or a pipe, such as /dev/stdout, must be written to and not replaced.

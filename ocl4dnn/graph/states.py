@@ -18,6 +18,10 @@ class States:
         self._old: list[Buffer] = []
         self._new: list[Buffer] = []
 
+    def forget(self) -> None:
+        """Start the next pass from zeros."""
+        self._shapes = []
+
     def advance(self, shapes: Sequence[Shape], stream: Stream) -> tuple[list[Buffer], list[Buffer]]:
         """The buffers that the next pass reads and writes. States of new shapes start from zeros."""
         if shapes != self._shapes:
