@@ -11,7 +11,7 @@ from ocl4dnn.layers.registry import register
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Array, Derived
 from ocl4dnn.ops.pointwise import copy
-from ocl4dnn.ops.tensor import Shape, Tensor
+from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
 Pair = tuple[float, float]
 """Along x, then along y."""
@@ -103,11 +103,11 @@ class PriorBox(Layer):
             self.fail("it needs the image as a second bottom, or img_size")
         for shape in bottom[: 1 if self._image else 2]:
             self.require_rank(shape, 4)
+            if 0 in shape[2:]:
+                self.fail(f"a bottom of {format_shape(shape)} has no pixels")
         return [(1, 2, math.prod(bottom[0][2:]) * len(self._sizes) * len(self._offsets) * 4)]
 
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
-        if not top[0].size:
-            return []
         rows, columns = bottom[0].shape[2:]
         width, height = self._image or (bottom[1].shape[3], bottom[1].shape[2])
         grid = _Grid(
