@@ -122,6 +122,7 @@ INLINE Box cells_of(int8 sizes, int8 window, int y, int x) {
 #if MASK
 // What a mask holds for `where` in the plane of that number.
 #define MASK_VALUE(where, plane) (MASK == IN_BLOB ? ((where) < 0 ? -1 : (where) + (plane) * IN_H * IN_W) : (where))
+#define MASK_BITS(where, plane) as_floats(PASTE(convert_, WIDE(MASK_TYPE))(MASK_VALUE(where, plane)))
 
 // Stores the masks of those of WIDTH channels that exist.
 INLINE void store_masks(POOL_PARAMETERS, ints where, int image, int channel, int y, int x) {
@@ -131,7 +132,7 @@ INLINE void store_masks(POOL_PARAMETERS, ints where, int image, int channel, int
     const IntLanes values = {MASK_VALUE(where, planes)};
     mask += image * mask_strides.s0 + channel * mask_strides.s1 + y * mask_strides.s2 + x * mask_strides.s3;
     if (WIDTH > 1 && mask_strides.s1 == 1 && channel + WIDTH <= CHANNELS) {
-        const floats bits = as_floats(PASTE(convert_, WIDE(MASK_TYPE))(values.all));
+        const floats bits = MASK_BITS(where, planes);
         if (ON_GPU && (size_t)mask % sizeof(floats) == 0) STORE_ALIGNED(float, WIDTH, bits, (global float *)mask);
         else STORE(float, WIDTH, bits, (global float *)mask);
         return;

@@ -1,19 +1,24 @@
-// Pooling of dense NCHW images with a small stride, on a CPU. A work-item owns `rows` consecutive rows of outputs,
-// and makes WIDTH neighbours at a time.
-// Constants: those of pool.h with a fixed window, and of writer.h.
+// Pooling of dense NCHW images with a small stride, on a CPU.
+// pool_planes: a work-item owns `rows` consecutive rows of outputs, and makes WIDTH neighbours at a time.
+// pool_small_planes: rows that short would leave lanes idle, so a work-item owns `blocks` of WIDTH planes, and gives
+//   each plane a lane.
+// Constants: those of pool.h with a fixed window, those of writer.h, and SMALL_SIDE, the most rows and columns
+// of a small plane.
 #include "pool.h"
+#include "transpose.h"
 #include "writer.h"
 
 #define CHUNKS CEIL_DIV(KERNEL_W, STRIDE_W)  // a chunk is STRIDE_W vectors, and holds that many cells of each window
 #define REACH ((CHUNKS - 1 + WIDTH) * STRIDE_W)
 #define AHEAD 1024
+#define SMALL (SMALL_SIDE * SMALL_SIDE)
 
 // Every STRIDE_W-th element of a chunk, from `phase` on.
 INLINE floats pick(const floats *chunk, int phase) {
 #if STRIDE_W == 1
     return chunk[0];
 #elif STRIDE_W == 2
-    return phase ? (floats)(chunk[0].odd, chunk[1].odd) : (floats)(chunk[0].even, chunk[1].even);
+    return phase ? ODDS(chunk[0], chunk[1]) : EVENS(chunk[0], chunk[1]);
 #else
     FloatLanes picked;
     UNROLL for (int lane = 0; lane < WIDTH; ++lane) {
@@ -104,10 +109,74 @@ CPU_KERNEL void pool_planes(POOL_ARGUMENTS, int rows, int past_cache) {
             const floats areas = WIDE(convert_float)((ints)EXTENT_W(lefts)) * (float)EXTENT_H(y * STRIDE_H - PAD_H);
             const int count = LESSER(OUT_W - x, WIDTH);
             write_lanes(&values, result(pooled, 1.0f / areas), count);
-            IF_MASK(write_lanes(
-                &masks, as_floats(PASTE(convert_, WIDE(MASK_TYPE))(MASK_VALUE(pooled.where, plane))), count));
+            IF_MASK(write_lanes(&masks, MASK_BITS(pooled.where, plane), count));
         }
         if (++y == OUT_H) y = 0, ++plane;
+    }
+    close_writer(&values);
+    IF_MASK(close_writer(&masks));
+}
+
+// Fills `cells` with a lane for each of WIDTH planes. Past the `readable` elements of the blob, lanes are 0.
+INLINE void load_planes(floats *cells, const global TYPE *planes, int count, int readable) {
+    if (WIDTH * (count + 1) > readable) {
+        for (int cell = 0; cell < count; ++cell) cells[cell] = 0.0f;
+        for (int lane = 0; lane < WIDTH && lane * count < readable; ++lane)
+            for (int cell = 0; cell < count; ++cell)
+                ((float *)(cells + cell))[lane] = LOAD(TYPE, 1, planes + lane * count + cell);
+        return;
+    }
+    for (int first = 0; first < count; first += WIDTH) {
+        UNROLL for (int line = 0; line < WIDTH; ++line) PREFETCH(planes + (count + first) * WIDTH + line * WIDTH);
+        load_transposed(cells + first, planes + first, count);
+    }
+}
+
+// The windows of one column of outputs, along the rows first. They land OUT_W apart.
+INLINE void pool_column(const floats *cells, int8 sizes, int8 window, int x, floats *results, floats *wheres) {
+    const int left = x * STRIDE_W - PAD_W;
+    Pooled parts[SMALL_SIDE];
+    for (int row = 0; row < IN_H; ++row) {
+        Pooled part = no_cells();
+        UNROLL for (int k = 0; k < KERNEL_W; ++k)
+            if (!CROSSES || INSIDE(left + k, IN_W)) take(&part, cells[row * IN_W + left + k], row * IN_W + left + k);
+        parts[row].total = part.total;
+        if (METHOD == POOL_STOCHASTIC) parts[row].weight = part.weight;
+        if (MASK) parts[row].where = part.where;
+    }
+    for (int y = 0; y < OUT_H; ++y) {
+        const int top = y * STRIDE_H - PAD_H;
+        Pooled pooled = no_cells();
+        UNROLL for (int k = 0; k < KERNEL_H; ++k)
+            if (!CROSSES || INSIDE(top + k, IN_H)) merge(&pooled, parts[top + k]);
+        results[y * OUT_W] = result(pooled, SHARE(y, x));
+        if (MASK) wheres[y * OUT_W] = as_floats(pooled.where);
+    }
+}
+
+// Writes the first `count` values of `lanes`, plane after plane.
+INLINE void store_planes(const floats *lanes, int outputs, int count, floats *rows, Writer *writer) {
+    lanes_to_rows(lanes, outputs, rows);
+    for (int at = 0; at < count; at += WIDTH) write_lanes(writer, rows[at / WIDTH], LESSER(count - at, WIDTH));
+}
+
+CPU_KERNEL void pool_small_planes(POOL_ARGUMENTS, int blocks, int past_cache) {
+    SEEK_TENSORS;
+    const int planes = IMAGES * CHANNELS, count = IN_H * IN_W, outputs = OUT_H * OUT_W;
+    const int first = get_global_id(0) * blocks * WIDTH, end = LESSER(first + blocks * WIDTH, planes);
+    floats cells[SMALL + WIDTH], results[SMALL + WIDTH], room[WRITER_ROOM] IF_MASK(, mask_room[WRITER_ROOM]);
+    floats wheres[MASK ? SMALL + WIDTH : 1];
+    Writer values = open_writer(room, target + first * outputs, sizeof(TYPE), past_cache);
+    IF_MASK(Writer masks = open_writer(mask_room, mask + first * outputs, sizeof(MASK_TYPE), past_cache));
+    for (int plane = first; plane < end; plane += WIDTH) {
+        const int stored = LESSER(end - plane, WIDTH) * outputs;
+        load_planes(cells, source + plane * count, count, (planes - plane) * count);
+        for (int x = 0; x < OUT_W; ++x) pool_column(cells, sizes, window, x, results + x, wheres + (MASK ? x : 0));
+        store_planes(results, outputs, stored, cells, &values);
+#if MASK
+        for (int at = 0; at < outputs; ++at) wheres[at] = MASK_BITS(as_ints(wheres[at]), plane + LANE);
+        store_planes(wheres, outputs, stored, cells, &masks);
+#endif
     }
     close_writer(&values);
     IF_MASK(close_writer(&masks));

@@ -41,7 +41,7 @@ INLINE void store_row(POOL_PARAMETERS, const Pooled *row, int plane, int y, int 
     else STORE(TYPE, 1, values.at[0], target + at);
 #if MASK
     UNROLL for (int j = 0; j < COLUMNS; ++j)
-        if (j < columns) values.at[j] = as_float((MASK_TYPE)MASK_VALUE(row[j].where, plane));
+        if (j < columns) values.at[j] = MASK_BITS(row[j].where, plane);
     if (columns > 1) STORE_ALIGNED(float, COLUMNS, values.all, (global float *)mask + at);
     else STORE(float, 1, values.at[0], (global float *)mask + at);
 #endif

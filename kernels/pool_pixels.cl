@@ -16,6 +16,11 @@
 #define STORE_CHANNELS STORE
 #endif
 
+INLINE floats blank_unless(bool inside, floats cell) {
+    if (!ON_GPU && METHOD != POOL_MAX) return as_floats(as_ints(cell) & -(int)inside);  // a CPU would branch
+    return inside ? cell : (floats)NEUTRAL;
+}
+
 INLINE void pool_tile(POOL_PARAMETERS, int image, int channel, int y, int x) {
     const int top = y * STRIDE_H - PAD_H, left = x * STRIDE_W - PAD_W;
     Pooled tile[ROWS][COLUMNS];
@@ -27,7 +32,7 @@ INLINE void pool_tile(POOL_PARAMETERS, int image, int channel, int y, int x) {
         UNROLL for (int c = 0; c < SPAN_W; ++c) {
             const int column = CROSSES || c >= KERNEL_W ? NEAREST(left + c, IN_W) : left + c;
             cells[c] = LOAD_CHANNELS(TYPE, WIDTH, line + column * IN_PITCH);
-            if (BLANKS_OUTSIDE) cells[c] = (row == top + r) & (column == left + c) ? cells[c] : (floats)NEUTRAL;
+            if (BLANKS_OUTSIDE) cells[c] = blank_unless((row == top + r) & (column == left + c), cells[c]);
         }
         UNROLL for (int j = 0; j < COLUMNS; ++j) {
             Pooled part = no_cells();

@@ -1,9 +1,13 @@
 // Softmax on a CPU. A work-item owns `count` consecutive lines.
-// Constants: those of softmax.h and writer.h, and ROOM, the vectors that a work-item may keep between its passes.
+// Constants: those of softmax.h and writer.h, and
+// ROOM, the vectors that a work-item may keep between its passes, a multiple of SEGMENT.
 #include "softmax.h"
+#define TYPE SOURCE_TYPE
+#include "transpose.h"
 #include "writer.h"
 
 #define SEGMENT 64  // vectors that are summed apart, so that a long sum loses less
+#define SHORT_ROW 128
 
 // e^x for x <= 0, within 3e-7, and 0 where that is not a normal float. The built-in is a call on some runtimes.
 INLINE floats exponential(floats x) {
@@ -15,16 +19,8 @@ INLINE floats exponential(floats x) {
     return x < -87.3f ? 0.0f : near_one * as_floats(as_uints(rounded) << 23);
 }
 
-// The `count` values at `row`, then -infinity. `readable` values follow in the blob.
-INLINE floats load_rest(const global SOURCE_TYPE *row, int count, int readable) {
-    if (readable >= WIDTH) return LANE < count ? LOAD(SOURCE_TYPE, WIDTH, row) : -INFINITY;
-    FloatLanes lanes = {(floats)-INFINITY};
-    for (int lane = 0; lane < count; ++lane) lanes.at[lane] = LOAD(SOURCE_TYPE, 1, row + lane);
-    return lanes.all;
-}
-
-INLINE float greatest_in_row(const global SOURCE_TYPE *row, int vectors, floats rest) {
-    floats most = GREATER(rest, -INFINITY), other = most;
+INLINE float greatest_in_row(const global SOURCE_TYPE *row, int vectors, floats head) {
+    floats most = GREATER(head, -INFINITY), other = most;
     for (int v = 0; v < vectors; v += 2) {
         const floats a = LOAD(SOURCE_TYPE, WIDTH, row + v * WIDTH);
         const floats b = LOAD(SOURCE_TYPE, WIDTH, row + LESSER(v + 1, vectors - 1) * WIDTH);
@@ -34,34 +30,50 @@ INLINE float greatest_in_row(const global SOURCE_TYPE *row, int vectors, floats 
     return greatest_lane(GREATER(most, other));
 }
 
-// For lines whose values are adjacent, in an INNER of 1. What does not fit in the room is computed twice.
-CPU_KERNEL void softmax_rows(SOFTMAX_ARGUMENTS, int count, int past_cache) {
-    const int first = get_global_id(0) * count, vectors = (LENGTH - 1) / WIDTH, whole = vectors * WIDTH;
-    floats kept[ROOM], room[WRITER_ROOM];
-    Writer writer = open_writer(room, target + target_offset + first * LENGTH, sizeof(TARGET_TYPE), past_cache);
-    for (int line = first; line < LESSER(first + count, LINES); ++line) {
-        const global SOURCE_TYPE *row = source + source_offset + line * strides.s0;
-        const floats rest = load_rest(row + whole, LENGTH - whole, (LINES - 1 - line) * strides.s0 + LENGTH - whole);
-        const float most = greatest_in_row(row, vectors, rest);
-        const floats rest_power = exponential(rest - most);
-        floats sums = rest_power;
-        for (int start = 0; start < vectors; start += SEGMENT) {
-            floats part = 0.0f;
-            for (int v = start; v < LESSER(start + SEGMENT, vectors); ++v) {
-                PREFETCH(row + strides.s0 + v * WIDTH);
-                const floats shifted = LOAD(SOURCE_TYPE, WIDTH, row + v * WIDTH) - most, power = exponential(shifted);
-                if (v < ROOM) kept[v] = KEPT(shifted, power);
-                part += power;
-            }
-            sums += part;
+// Sums the powers of a row's vectors, keeps the first ROOM, and fetches the row that is `ahead`.
+INLINE floats raise_row(const global SOURCE_TYPE *row, int vectors, float most, floats *kept, int ahead) {
+    floats sums = 0.0f;
+    for (int start = 0; start < vectors; start += SEGMENT) {
+        floats part = 0.0f, *segment = kept + LESSER(start, ROOM);
+        const int count = LESSER(vectors - start, SEGMENT);
+        for (int v = 0; v < count; ++v, row += WIDTH) {
+            PREFETCH(row + ahead);
+            const floats shifted = LOAD(SOURCE_TYPE, WIDTH, row) - most, power = exponential(shifted);
+            segment[v] = KEPT(shifted, power);
+            part += power;
         }
-        const float factor = FACTOR(sum_of_lanes(sums));
+        sums += part;
+    }
+    return sums;
+}
+
+// For lines that are rows of at least WIDTH values: a head of up to WIDTH, then whole vectors.
+// What does not fit in the room is computed twice.
+CPU_KERNEL void softmax_rows(SOFTMAX_ARGUMENTS, int count, int past_cache) {
+    const int first = get_global_id(0) * count, vectors = (LENGTH - 1) / WIDTH, in_head = LENGTH - vectors * WIDTH;
+    const bool is_buffered = past_cache || vectors > ROOM;
+    source += source_offset, target += target_offset;
+    floats kept[ROOM + SEGMENT], room[WRITER_ROOM];
+    Writer writer = open_writer(room, target + first * LENGTH, sizeof(TARGET_TYPE), past_cache);
+    for (int line = first; line < LESSER(first + count, LINES); ++line) {
+        const global SOURCE_TYPE *row = source + line * strides.s0 + in_head;
+        const floats head = LOAD(SOURCE_TYPE, WIDTH, row - in_head);
+        const float most = greatest_in_row(row, vectors, head);
+        const floats power = exponential(head - most), sums = raise_row(row, vectors, most, kept, strides.s0);
+        const float factor = FACTOR(sum_of_lanes(sums + (LANE < in_head ? power : 0.0f)));
+        const floats head_result = FINISH(KEPT(head - most, power), factor);
+        if (!is_buffered) {
+            global TARGET_TYPE *results = target + line * LENGTH + in_head;
+            STORE(TARGET_TYPE, WIDTH, head_result, results - in_head);
+            for (int v = 0; v < vectors; ++v) STORE(TARGET_TYPE, WIDTH, FINISH(kept[v], factor), results + v * WIDTH);
+            continue;
+        }
+        write_lanes(&writer, head_result, in_head);
         for (int v = 0; v < LESSER(vectors, ROOM); ++v) write_lanes(&writer, FINISH(kept[v], factor), WIDTH);
         for (int v = ROOM; v < vectors; ++v) {
             const floats shifted = LOAD(SOURCE_TYPE, WIDTH, row + v * WIDTH) - most;
             write_lanes(&writer, FINISH(KEPT(shifted, exponential(shifted)), factor), WIDTH);
         }
-        write_lanes(&writer, FINISH(KEPT(rest - most, rest_power), factor), LENGTH - whole);
     }
     close_writer(&writer);
 }
@@ -86,6 +98,7 @@ CPU_KERNEL void softmax_columns(SOFTMAX_ARGUMENTS, int count, int past_cache) {
     }
     for (int i = 0; i < LENGTH; ++i) {
         for (int v = 0; v < vectors; ++v) {
+            PREFETCH(source + i * STEP + (vectors + v) * WIDTH);  // the next strip, while memory would be idle
             const floats shifted = kept[i * vectors + v] - most[v], power = exponential(shifted);
             kept[i * vectors + v] = KEPT(shifted, power);
             sums[v] += power;
@@ -103,46 +116,84 @@ CPU_KERNEL void softmax_columns(SOFTMAX_ARGUMENTS, int count, int past_cache) {
     }
 }
 
-INLINE floats gather(const global SOURCE_TYPE *source, const IntLanes *offsets) {
-    FloatLanes lanes;
-    UNROLL for (int lane = 0; lane < WIDTH; ++lane) lanes.at[lane] = LOAD(SOURCE_TYPE, 1, source + offsets->at[lane]);
-    return lanes.all;
+// Turns `length` vectors, with a line in each lane, into their results.
+INLINE void softmax_lanes(floats *values, int length) {
+    floats most = -INFINITY, sum = 0.0f;
+    for (int i = 0; i < length; ++i) most = GREATER(values[i], most);
+    for (int start = 0; start < length; start += SEGMENT) {
+        floats part = 0.0f;
+        for (int i = start; i < LESSER(start + SEGMENT, length); ++i) {
+            const floats shifted = values[i] - most, power = exponential(shifted);
+            values[i] = KEPT(shifted, power);
+            part += power;
+        }
+        sum += part;
+    }
+    const floats factor = FACTOR(sum);
+    for (int i = 0; i < length; ++i) values[i] = FINISH(values[i], factor);
 }
 
-// For any strides: each lane follows one line. Surplus lanes repeat the last line.
+// Loads WIDTH lines that begin `apart` elements from each other. `readable` elements follow `source` in the blob.
+INLINE void load_even_lines(floats *values, const global SOURCE_TYPE *source, int apart, int length, int step,
+                            int readable) {
+    if (apart == 1) {
+        for (int i = 0; i < length; ++i) values[i] = LOAD(SOURCE_TYPE, WIDTH, source + i * step);
+    } else if (step == 1 && length == 2 && apart == 2) {
+        const floats a = LOAD(SOURCE_TYPE, WIDTH, source), b = LOAD(SOURCE_TYPE, WIDTH, source + WIDTH);
+        values[0] = EVENS(a, b), values[1] = ODDS(a, b);
+    } else if (step == 1 && length > 2 && (WIDTH - 1) * apart + length + WIDTH <= readable) {
+        for (int i = 0; i < length; i += WIDTH) load_transposed(values + i, source + i, apart);
+    } else {
+        for (int i = 0; i < length; ++i) {
+            FloatLanes lanes;
+            UNROLL for (int lane = 0; lane < WIDTH; ++lane)
+                lanes.at[lane] = LOAD(SOURCE_TYPE, 1, source + i * step + (size_t)lane * apart);
+            values[i] = lanes.all;
+        }
+    }
+}
+
+// Stores WIDTH rows, one after another.
+INLINE void store_rows(const floats *values, int length, global TARGET_TYPE *target) {
+    floats rows[SHORT_ROW + WIDTH];
+    if (length == 2) {
+        UNROLL for (int i = 0; i < 2; ++i) {
+            rows[i].even = i ? values[0].hi : values[0].lo;
+            rows[i].odd = i ? values[1].hi : values[1].lo;
+        }
+    } else {
+        lanes_to_rows(values, length, rows);
+    }
+    for (int i = 0; i < length; ++i) STORE(TARGET_TYPE, WIDTH, rows[i], target + i * WIDTH);
+}
+
+// For lines with any strides that fit in the room. Each lane follows one line.
 CPU_KERNEL void softmax_gathered(SOFTMAX_ARGUMENTS, int count, int past_cache) {
     const int first = get_global_id(0) * count, end = LESSER(first + count, LINES);
+    const int source_end = SOURCE_OF(LINES - 1) + LENGTH;
     source += source_offset, target += target_offset;
-    int image = first / INNER, place = first % INNER;
-    floats kept[ROOM];
+    floats values[ROOM + WIDTH];
     for (int line = first; line < end; line += WIDTH) {
-        IntLanes from, to;
+        const int lanes = LESSER(end - line, WIDTH), from = SOURCE_OF(line), to = TARGET_OF(line);
+        const bool are_rows = INNER == 1 && LENGTH <= SHORT_ROW;
+        if (lanes == WIDTH && (are_rows || line % INNER + WIDTH <= INNER)) {
+            load_even_lines(values, source + from, are_rows ? strides.s0 : strides.s2, LENGTH, STEP, source_end - from);
+            softmax_lanes(values, LENGTH);
+            if (are_rows) store_rows(values, LENGTH, target + to);
+            else for (int i = 0; i < LENGTH; ++i) STORE(TARGET_TYPE, WIDTH, values[i], target + to + i * INNER);
+            continue;
+        }
+        int sources[WIDTH], targets[WIDTH];
         for (int lane = 0; lane < WIDTH; ++lane) {
-            from.at[lane] = image * strides.s0 + place * strides.s2;
-            to.at[lane] = image * LENGTH * INNER + place;
-            if (line + lane + 1 < end && ++place == INNER) place = 0, ++image;
+            const int own = line + LESSER(lane, lanes - 1);  // surplus lanes repeat the last line
+            sources[lane] = SOURCE_OF(own), targets[lane] = TARGET_OF(own);
         }
-        floats most = -INFINITY, sum = 0.0f, lost = 0.0f;
-        for (int i = 0; i < LENGTH; ++i) {
-            const floats value = gather(source + i * STEP, &from);
-            if (i < ROOM) kept[i] = value;
-            most = GREATER(value, most);
-        }
-        for (int i = 0; i < LENGTH; ++i) {  // Kahan's sum
-            const floats shifted = (i < ROOM ? kept[i] : gather(source + i * STEP, &from)) - most;
-            const floats power = exponential(shifted), term = power - lost, before = sum;
-            if (i < ROOM) kept[i] = KEPT(shifted, power);
-            sum += term;
-            lost = (sum - before) - term;
-        }
-        const floats factor = FACTOR(sum);
-        const bool adjacent = to.at[WIDTH - 1] - to.at[0] == WIDTH - 1 && line + WIDTH <= end;
-        for (int i = 0; i < LENGTH; ++i) {
-            const floats shifted = i < ROOM ? 0.0f : gather(source + i * STEP, &from) - most;
-            const FloatLanes result = {FINISH(i < ROOM ? kept[i] : KEPT(shifted, exponential(shifted)), factor)};
-            if (adjacent) STORE(TARGET_TYPE, WIDTH, result.all, target + i * INNER + to.at[0]);
-            else UNROLL for (int lane = 0; lane < WIDTH; ++lane)
-                STORE(TARGET_TYPE, 1, result.at[lane], target + i * INNER + to.at[lane]);
-        }
+        for (int i = 0; i < LENGTH; ++i)
+            UNROLL for (int lane = 0; lane < WIDTH; ++lane)
+                ((float *)(values + i))[lane] = LOAD(SOURCE_TYPE, 1, source + sources[lane] + i * STEP);
+        softmax_lanes(values, LENGTH);
+        for (int i = 0; i < LENGTH; ++i)
+            UNROLL for (int lane = 0; lane < WIDTH; ++lane)
+                STORE(TARGET_TYPE, 1, ((float *)(values + i))[lane], target + targets[lane] + i * INNER);
     }
 }

@@ -15,6 +15,15 @@
 #define LANES_8 (int8)(0, 1, 2, 3, 4, 5, 6, 7)
 #define LANES_16 (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
 
+// The even or odd lanes of two vectors. Clang makes one instruction of its own built-in, and three of the swizzles.
+#if defined(__clang__) && WIDTH == 16
+#define EVENS(a, b) __builtin_shufflevector(a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30)
+#define ODDS(a, b) __builtin_shufflevector(a, b, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31)
+#else
+#define EVENS(a, b) (floats)((a).even, (b).even)
+#define ODDS(a, b) (floats)((a).odd, (b).odd)
+#endif
+
 typedef WIDE(float) floats;
 typedef WIDE(int) ints;
 typedef WIDE(uint) uints;

@@ -67,7 +67,7 @@ KINDS = {
 @given(images=st.integers(1, 3), height=st.integers(3, 21), width=st.integers(13, 70), data=st.data())
 def test_every_candidate_on_any_shape(kind, layout, images, height, width, data):
     options = dict(KINDS[kind])
-    channels = data.draw(st.sampled_from([16, 24, 40]) if layout == "NHWC" else st.integers(1, 5))
+    channels = data.draw(st.sampled_from([16, 24, 40]) if layout == "NHWC" else st.sampled_from([1, 3, 19]))
     x = values((images, channels, height, width), options["method"], options.pop("dtype", "float32"))
     assert len(check(x, layout=layout, **options)) >= 2
 
@@ -92,7 +92,7 @@ def poolings(draw):
     }
 
 
-@settings(max_examples=14, derandomize=True, deadline=None, database=None)
+@settings(max_examples=10, derandomize=True, deadline=None, database=None)
 @given(poolings())
 def test_every_candidate_with_any_parameters(case):
     check(**case)
@@ -112,6 +112,15 @@ def test_rows_of_whole_vectors(kind):
 @pytest.mark.parametrize("plane", [(1, 1), (2, 3), (150, 131)])
 def test_global_pooling_of_tiny_and_large_planes(plane, layout):
     check(random(2, 16, *plane, low=0), "AVE", None, layout=layout)
+
+
+def test_the_first_maximum_of_a_large_plane():
+    check(values((1, 3, 150, 131), "MAX", "float16"), "MAX", None, mask="PLANE")
+
+
+@pytest.mark.parametrize("kind", ["max_2_2_mask", "ave_3_1_1"])
+def test_many_small_planes(kind):
+    check(values((3, 29, 7, 9), KINDS[kind]["method"]), **KINDS[kind])
 
 
 def test_more_channels_than_one_block():

@@ -25,7 +25,7 @@ def test_every_candidate_on_any_axis_of_any_shape(log, dtype, shape, data):
     assert len(check(random(*shape, low=-6, high=6, dtype=dtype), axis, log)) >= 3
 
 
-@pytest.mark.parametrize("shape", [(37, 1000), (3, 8192), (2, 40001), (2, 70, 1100), (1, 2400, 19), (300, 2)])
+@pytest.mark.parametrize("shape", [(37, 1000), (3, 8192), (2, 40001), (2, 70, 1100), (1, 2400, 19), (300, 2), (99, 21)])
 def test_long_and_many_lines(shape):
     check(random(*shape, low=-6, high=6))
 
@@ -52,6 +52,11 @@ def test_huge_infinite_and_missing_values(shape, log):
     check(x[1:], log=log)
 
 
+def test_vectors_of_neighbouring_lines(monkeypatch):
+    monkeypatch.setattr("ocl4dnn.ops.softmax.gpu._LEAST_SIDEWAYS_SIZE", 0)
+    assert any("gpu_sideways" in label for label in check(random(3, 21, 10, 22, dtype="float16")))
+
+
 def test_small_probabilities_are_accurate_too():
     x = np.linspace(-80, 0, 1000, dtype=np.float32)[None]
     for label, (got,) in sweep_layer(Softmax(), [x], open_device()):
@@ -72,7 +77,7 @@ def test_strided_device_arrays(view):
         assert_close(Softmax(axis=axis)(on_device[view]).get(), softmax(x[view], axis))
 
 
-@pytest.mark.parametrize("shape", [(37, 1000), (2, 21, 37), (300, 2)])
+@pytest.mark.parametrize("shape", [(37, 1000), (2, 21, 37), (300, 2), (99, 21)])
 def test_in_place(shape):
     x = random(*shape)
     on_device = pyopencl.array.to_device(open_device().new_queue(), x)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _MOST_UNROLLED_CELLS = 25
 _MOST_PLANAR_STRIDE = 4
 _MOST_PLANAR_KERNEL = 16
+_SMALL_SIDE = 32
 _BLOCK_VECTORS = 32
 
 
@@ -24,9 +25,20 @@ def planar_candidates(op: "Pool", device: Capabilities) -> Iterator[Candidate]:
     if op.window_varies or max(op.stride) > _MOST_PLANAR_STRIDE or max(op.kernel) > _MOST_PLANAR_KERNEL:
         yield large
         return
-    planes = Candidate("cpu_planes", partial(_planes, op, device))
-    leaves_lanes_idle = op.target.shape[3] < 3 and op.kernel[0] * op.kernel[1] > _MOST_UNROLLED_CELLS
-    yield from (large, planes) if leaves_lanes_idle else (planes, large)
+    ranked = [Candidate("cpu_planes", partial(_planes, op, device)), large]
+    if op.target.shape[3] < 3 and op.kernel[0] * op.kernel[1] > _MOST_UNROLLED_CELLS:
+        ranked.reverse()
+    if max(*op.source.shape[2:], *op.target.shape[2:]) <= _SMALL_SIDE:
+        small = Candidate("cpu_small_planes", partial(_small_planes, op, device))
+        ranked.insert(0 if ranked[0] is not large and _is_better_across_planes(op, device) else 2, small)
+    yield from ranked
+
+
+def _is_better_across_planes(op: "Pool", device: Capabilities) -> bool:
+    images, channels, _, columns = op.target.shape
+    width = device.vector_width
+    in_use = columns / round_up(columns, width)
+    return images * channels >= 4 * width and (in_use < 0.4 or op.kernel[1] > 2 * op.stride[1])
 
 
 def channels_last_candidates(op: "Pool", device: Capabilities) -> Iterator[Candidate]:
@@ -43,10 +55,19 @@ def _shared_out(
     return [Launch(source, kernel, [*op.arguments(), share, *more], (ceil_div(tasks, share),), (1,))]
 
 
+def _planes_program(op: "Pool", device: Capabilities) -> Source:
+    return op.program("pool_cpu_planes.cl", device, WIDTH=device.vector_width, SMALL_SIDE=_SMALL_SIDE)
+
+
 def _planes(op: "Pool", device: Capabilities) -> list[Launch]:
-    source = op.program("pool_cpu_planes.cl", device, WIDTH=device.vector_width)
-    rows = op.target.size // op.target.shape[3]
-    return _shared_out(op, device, source, "pool_planes", rows, outgrows_cache(op.source, *op.outputs))
+    rows, past_cache = op.target.size // op.target.shape[3], outgrows_cache(op.source, *op.outputs)
+    return _shared_out(op, device, _planes_program(op, device), "pool_planes", rows, past_cache)
+
+
+def _small_planes(op: "Pool", device: Capabilities) -> list[Launch]:
+    blocks = ceil_div(op.target.shape[0] * op.target.shape[1], device.vector_width)
+    past_cache = outgrows_cache(op.source, *op.outputs)
+    return _shared_out(op, device, _planes_program(op, device), "pool_small_planes", blocks, past_cache)
 
 
 def _large_planar(op: "Pool", device: Capabilities) -> list[Launch]:

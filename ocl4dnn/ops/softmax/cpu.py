@@ -11,14 +11,22 @@ from ocl4dnn.runtime.capabilities import Capabilities
 
 _ROOM_VECTORS = 2304
 _STRIP_VECTORS = 64
+_LEAST_STRIP_VECTORS = 4
+_SHORT_ROW_VECTORS = 2
 
 
 def candidates(lines: Lines, device: Capabilities) -> Iterator[Candidate]:
-    if lines.are_rows:
-        yield Candidate("cpu_rows", partial(_by_lines, lines, device, "softmax_rows", 1))
-    if lines.are_columns and lines.inner >= device.vector_width and _vectors_in_room(lines) > 1:
+    width = device.vector_width
+    rows = Candidate("cpu_rows", partial(_by_lines, lines, device, "softmax_rows", 1))
+    has_rows = lines.are_rows and lines.length >= width
+    if has_rows and lines.length > _SHORT_ROW_VECTORS * width:
+        yield rows
+    if lines.are_columns and lines.inner >= width and _vectors_in_room(lines) > _LEAST_STRIP_VECTORS:
         yield Candidate("cpu_columns", partial(_columns, lines, device))
-    yield Candidate("cpu_gathered", partial(_by_lines, lines, device, "softmax_gathered", device.vector_width))
+    if lines.length <= _ROOM_VECTORS:
+        yield Candidate("cpu_gathered", partial(_by_lines, lines, device, "softmax_gathered", width))
+    if has_rows and lines.length <= _SHORT_ROW_VECTORS * width:
+        yield rows
 
 
 def _vectors_in_room(lines: Lines) -> int:
