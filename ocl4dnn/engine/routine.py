@@ -18,6 +18,7 @@ from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.plan import plan
 from ocl4dnn.plan.buffers import share_buffers
 from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.launches import LaunchList
 from ocl4dnn.runtime.memory import Array, Buffer, download, format_bytes
 
 
@@ -48,7 +49,7 @@ class Routine:
         fixed = [*external, *(tensor.storage for tensor in self._for_host), *kept]
         planned = plan(ops, set(fixed), options.memory(device), optimize=options.optimize)
         self.stages = make_stages(planned, device, options.candidate)
-        self._launches = [(bound.kernel, bound.grid, bound.group) for stage in self.stages for bound in stage.kernels]
+        self._launches = LaunchList([(k.kernel, k.grid, k.group) for stage in self.stages for k in stage.kernels])
         self._external_count = len(external)
         self._assign_buffers(fixed)
 
@@ -110,10 +111,7 @@ class Routine:
     def launch(self, stream: Stream, buffers: Sequence[cl.Buffer]) -> cl.Event | None:
         """Enqueue every kernel and return the last one's event. The caller holds the stream's lock and the buffers."""
         self._bind(stream, buffers)
-        queue, enqueue, event = stream.queue, cl.enqueue_nd_range_kernel, None
-        for kernel, grid, group in self._launches:
-            event = enqueue(queue, kernel, grid, group)
-        return event
+        return self._launches.enqueue(stream.queue)
 
     def profile(self, stream: Stream, buffers: Sequence[cl.Buffer]) -> list[Timing]:
         """Like `launch`, but waits, and reports the device time of each stage."""
