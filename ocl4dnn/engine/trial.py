@@ -79,7 +79,10 @@ class Trial:
         for storage in {tensor.storage for tensor in self.op.outputs} - {tensor.storage for tensor in self.op.inputs}:
             cl.enqueue_fill_buffer(self._queue, self._buffers[storage], _POISON, 0, self._buffers[storage].size)
         seconds = self.seconds(entrant)
-        return list(map(self._read, self.op.outputs)), seconds
+        return self.outputs(), seconds
+
+    def outputs(self) -> list[Array]:
+        return list(map(self._read, self.op.outputs))
 
     def _read(self, tensor: Tensor) -> Array:
         memory = np.empty(tensor.storage.size, tensor.dtype)

@@ -3,7 +3,7 @@
 import contextlib
 import statistics
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyopencl as cl
@@ -14,13 +14,15 @@ from ocl4dnn.engine.trial import Entrant, Trial
 from ocl4dnn.errors import Error
 from ocl4dnn.ops.base import Launch, Op
 from ocl4dnn.ops.constant import Array
-from ocl4dnn.ops.tensor import Storage
+from ocl4dnn.ops.convolution import Convolution
+from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.runtime.device import Device
 
 CLEARLY_FASTER = 0.93
 """A rival must take less than this share of the default's time, in three rounds of four."""
 _HOPELESS = 2.0
 _FINALISTS = 3
+_MOST_REFERENCE_FLOPS = 500_000_000
 _FEWEST_ROUNDS, _MOST_ROUNDS = 8, 200
 _TOLERANCE, _REDUCED_TOLERANCE = 1e-4, 1e-2
 
@@ -68,7 +70,7 @@ def _qualify(trial: Trial, device: Device, verdict: Verdict) -> dict[str, Entran
     with contextlib.suppress(Error):  # it comes up again, with the candidate that it belongs to
         device.programs.prepare(launch.source for own in launches.values() for launch in own)
     reference = list(launches)[-1]
-    expected, reference_seconds = trial.results(trial.enter(launches[reference]))
+    expected, reference_seconds = _reference(trial, list(launches.values()), device)
     finalists: dict[str, Entrant] = {}
     for name, own in launches.items():
         best = min(verdict.seconds.values(), default=np.inf)
@@ -90,6 +92,27 @@ def _qualify(trial: Trial, device: Device, verdict: Verdict) -> dict[str, Entran
         raise Error(f"no kernel gives the same result twice ({verdict.rejected[reference]})")
     limit = _HOPELESS * verdict.seconds[verdict.default]
     return {name: entrant for name, entrant in finalists.items() if verdict.seconds[name] <= limit}
+
+
+def _reference(trial: Trial, launches: list[list[Launch]], device: Device) -> tuple[list[Array], float]:
+    """The universal kernel's results and time.
+
+    On a large batch of convolutions it could take minutes. There it does the last image, and the default the others.
+    """
+    op = trial.op
+    images = op.target.shape[0] if isinstance(op, Convolution) and op.flops > _MOST_REFERENCE_FLOPS else 1
+    if images > 1:
+        with contextlib.suppress(Error):  # a default that fails or is wrong cannot stand in
+            by_default, _ = trial.results(trial.enter(launches[0]))
+
+            def last(tensor: Tensor) -> Tensor:
+                return replace(tensor.narrow(0, images - 1, 1), spare=tensor.spare)
+
+            universal = list(op.map_tensors(last, last).candidates(device.capabilities))[-1]
+            seconds = trial.seconds(trial.enter(universal.launches()))
+            _require_close(by_default, trial.outputs(), _tolerance(op))
+            return trial.outputs(), seconds * images
+    return trial.results(trial.enter(launches[-1]))
 
 
 def _race(trial: Trial, finalists: dict[str, Entrant], verdict: Verdict, seconds: float) -> None:

@@ -13,6 +13,8 @@ from ocl4dnn.cli import main
 from ocl4dnn.engine.selection import choice_of, ranked_candidates
 from ocl4dnn.engine.tuner import pick_winner, tunable, tune
 from ocl4dnn.ops.base import Candidate, Launch, Op
+from ocl4dnn.ops.constant import filled
+from ocl4dnn.ops.convolution import Convolution
 from ocl4dnn.ops.tensor import Tensor
 from ocl4dnn.runtime.discovery import open_device
 from ocl4dnn.runtime.programs import EXACT_DIVISION, build_options
@@ -201,6 +203,22 @@ def test_the_command_tunes_each_distinct_op_and_later_nets_follow(device, tmp_pa
     assert_close(got, want)
     assert main(["tune", str(tmp_path / "net.prototxt"), "--race-ms", "1"]) == 0
     assert "a and 2 more" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("default_is_wrong", [False, True])
+def test_a_large_batch_is_checked_on_its_last_image(device, monkeypatch, default_is_wrong):
+    monkeypatch.setattr("ocl4dnn.engine.tuner._MOST_REFERENCE_FLOPS", 0)
+    net = make_net(NET.replace("dim: 1 ", "dim: 3 ", 1))
+    op = next(timing.stage.op for timing in net._profile() if isinstance(timing.stage.op, Convolution))
+    usual = Convolution.candidates
+
+    def candidates(self, capabilities):
+        wrong = next(usual(replace(self, bias=filled(self.bias.shape, 1)), capabilities))
+        yield from [Candidate("wrong", wrong.launches)] * default_is_wrong
+        yield from usual(self, capabilities)
+
+    monkeypatch.setattr(Convolution, "candidates", candidates)
+    assert set(tune(op, device, {}, 0.001).rejected) == ({"wrong"} if default_is_wrong else set())
 
 
 def test_an_unusable_folder_stops_only_the_tuner(device, tmp_path):

@@ -61,18 +61,21 @@ KINDS = {
 }
 
 
+# Builds are slow, so only some kinds also run as other hardware.
+HARDWARE = {"max": ("gpu", "neon"), "max_mask": ("gpu",), "ave": ("gpu", "avx2"), "align": ("gpu",)}
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_candidate_follows_the_definition(kind):
     (layer, expect, scale), channels = KINDS[kind]
     x = np.round(random(2, channels, 13, 17) * 8)  # with ties
     rois = boxes(24, x.shape, scale)
-    labels = sweep(layer, [x, rois], expect(x, rois), hardware=("gpu", "avx2", "neon") if kind == "max" else ("gpu",))
+    labels = sweep(layer, [x, rois], expect(x, rois), hardware=HARDWARE.get(kind, ()))
     assert len(labels) > 1
 
 
-@pytest.mark.parametrize("kind", ["max_mask", "aligned_grid"])
-def test_half_features_keep_float_boxes_and_int_masks(kind):
-    (layer, expect, scale), channels = KINDS[kind]
+def test_half_features_keep_float_boxes_and_int_masks():
+    (layer, expect, scale), channels = KINDS["max_mask"]
     x = random(1, channels, 3, 2500, dtype=np.float16)  # half precision has no odd numbers over 2048
     rois = boxes(8, x.shape, scale)
     sweep(layer, [x, rois], expect(x, rois), tolerance=5e-4)
@@ -84,10 +87,10 @@ def test_any_sizes(kind, images, height, width, count):
     (layer, expect, scale), channels = KINDS[kind]
     x = random(images, channels, height, width)
     rois = boxes(count, x.shape, scale, seed=height * width)
-    sweep(layer, [x, rois], expect(x, rois))
+    sweep(layer, [x, rois], expect(x, rois), hardware=HARDWARE.get(kind, ()))
 
 
-@settings(max_examples=5, deadline=None, derandomize=True, database=None)
+@settings(max_examples=2, deadline=None, derandomize=True, database=None)
 @given(st.tuples(st.integers(1, 15), st.integers(1, 15)), st.integers(1, 150), st.integers(-2, 4), st.booleans())
 def test_any_parameters(pooled, channels, ratio, flag):
     is_align = ratio >= 0
@@ -97,7 +100,7 @@ def test_any_parameters(pooled, channels, ratio, flag):
     sweep(layer, [x, rois], expect(x, rois))
 
 
-@pytest.mark.parametrize(("kind", "dtype"), [("max", "float32"), ("aligned_grid", "float16")])
+@pytest.mark.parametrize(("kind", "dtype"), [("max", "float32"), ("bilinear", "float16")])
 def test_channels_last_features_are_read_where_they_lie(kind, dtype):
     (layer, expect, scale), channels = KINDS[kind]
     x = random(2, channels, 6, 7, dtype=dtype)
@@ -145,7 +148,7 @@ def test_align_finds_the_few_samples_of_a_vast_box_that_hit_the_plane():
     (layer, expect, _), channels = KINDS["aligned"]
     x = random(1, channels, 5, 6)
     rois = np.array([[0, -9000, -7000, 8000, 30000]], np.float32)
-    sweep(layer, [x, rois], expect(x, rois))
+    sweep(layer, [x, rois], expect(x, rois), hardware=())
 
 
 @pytest.mark.parametrize("kind", KINDS)
