@@ -8,6 +8,7 @@ from typing import ClassVar
 
 from ocl4dnn.errors import Error
 from ocl4dnn.ops.base import Argument, Candidate, Launch, Layout, Op, per_element
+from ocl4dnn.ops.interleave import interleaving
 from ocl4dnn.ops.steps import Step, chain_code, operand_tensors
 from ocl4dnn.ops.tensor import Shape, Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
@@ -46,6 +47,8 @@ class Pointwise(Op):
         launch = partial(self._launches, sizes, strides, device)
         gathers = any(steps[0] not in (0, 1) for steps in strides)
         if not device.is_gpu:
+            if not self.steps:
+                yield from interleaving(self.source, self.target, sizes, strides, device)
             columns = min(sizes[0], _CPU_GATHER_COLUMNS if gathers else _CPU_TILE)
             width = device.vector_width if strides[0][0] == 1 else 1
             yield Candidate("cpu_vector", partial(launch, width, (columns, _CPU_TILE // columns), tiled=True))
