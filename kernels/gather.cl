@@ -4,7 +4,9 @@
 // Constants: SOURCE_TYPE, TARGET_TYPE, INDEX_TYPE, WIDTH.
 #include "lanes.h"
 
-#define load_int1(p) (*(p))
+#define index_from_int(p) (*(p))
+#define index_from_float(p) convert_int_sat(*(p))
+#define index_from_half(p) convert_int_sat(vload_half(0, p))
 #define AT(name, row) \
     (name + name##_offset + outer * name##_strides.s0 + row * name##_strides.s1 + inner * name##_strides.s2)
 
@@ -16,7 +18,7 @@ ITEM_KERNEL void gather(TENSOR(const SOURCE_TYPE, source), int4 source_strides, 
     const int first = item % runs * run, row = item / runs % shape.s1, outer = item / runs / shape.s1;
     if (outer >= shape.s0) return;
     int inner = first;
-    const int index = convert_int_sat(LOAD(INDEX_TYPE, 1, AT(indices, row)));
+    const int index = PASTE(index_from_, INDEX_TYPE)(AT(indices, row));
     const bool exists = index >= 0 && index < source_rows;
     for (const int end = min(first + run, shape.s2); inner < end; inner += WIDTH) {
         floats value = 0.0f;

@@ -27,20 +27,20 @@ typedef union {
 } Lanes;
 
 // The first `count` lanes, or all if there are no more. The others read as zero.
-#define DEFINE_PARTIAL_ACCESS(type)                                                       \
-    INLINE floats load_some_##type(const global type *p, int count) {                    \
-        if (count >= WIDTH) return LOAD(type, WIDTH, p);                                  \
-        Lanes values = {(floats)(0.0f)};                                                  \
-        for (int i = 0; i < count; ++i) values.lane[i] = LOAD(type, 1, p + i);            \
-        return values.whole;                                                              \
-    }                                                                                     \
-    INLINE void store_some_##type(floats value, global type *p, int count) {             \
-        if (count >= WIDTH) {                                                             \
-            STORE(type, WIDTH, value, p);                                                 \
-        } else {                                                                          \
-            const Lanes values = {value};                                                 \
-            for (int i = 0; i < count; ++i) STORE(type, 1, values.lane[i], p + i);        \
-        }                                                                                 \
+#define DEFINE_PARTIAL_ACCESS(type)                                                \
+    INLINE floats load_some_##type(const global type *p, int count) {              \
+        if (count >= WIDTH) return LOAD(type, WIDTH, p);                           \
+        Lanes values = {(floats)(0.0f)};                                           \
+        for (int i = 0; i < count; ++i) values.lane[i] = LOAD(type, 1, p + i);     \
+        return values.whole;                                                       \
+    }                                                                              \
+    INLINE void store_some_##type(floats value, global type *p, int count) {       \
+        if (count >= WIDTH) {                                                      \
+            STORE(type, WIDTH, value, p);                                          \
+        } else {                                                                   \
+            const Lanes values = {value};                                          \
+            for (int i = 0; i < count; ++i) STORE(type, 1, values.lane[i], p + i); \
+        }                                                                          \
     }
 DEFINE_PARTIAL_ACCESS(float)
 DEFINE_PARTIAL_ACCESS(half)
@@ -48,10 +48,10 @@ DEFINE_PARTIAL_ACCESS(half)
 #define STORE_SOME(type, value, pointer, count) PASTE(store_some_, type)(value, pointer, count)
 
 // Defines `type name(vector)`, which joins all lanes with the macro JOIN(a, b).
-#define DEFINE_FOLD(name, type, JOIN)                                     \
-    INLINE type name##1(type v) { return v; }                             \
-    INLINE type name##2(type##2 v) { return JOIN(v.lo, v.hi); }           \
-    INLINE type name##4(type##4 v) { return name##2(JOIN(v.lo, v.hi)); }  \
-    INLINE type name##8(type##8 v) { return name##4(JOIN(v.lo, v.hi)); }  \
+#define DEFINE_FOLD(name, type, JOIN)                                      \
+    INLINE type name##1(type v) { return v; }                              \
+    INLINE type name##2(type##2 v) { return JOIN(v.lo, v.hi); }            \
+    INLINE type name##4(type##4 v) { return name##2(JOIN(v.lo, v.hi)); }   \
+    INLINE type name##8(type##8 v) { return name##4(JOIN(v.lo, v.hi)); }   \
     INLINE type name##16(type##16 v) { return name##8(JOIN(v.lo, v.hi)); } \
     INLINE type name(type##s v) { return PASTE(name, WIDTH)(v); }

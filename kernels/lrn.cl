@@ -19,11 +19,12 @@ INLINE floats normalised(floats x, floats squares) {
 }
 
 // The sum of squares in the part of the window around (y, x) that lies in the plane.
-#define ADD_PLANE_WINDOW(sum, LOAD_CELL, centre)                                                           \
-    for (int down = -min(RADIUS, y); down <= min(RADIUS, shape.s2 - 1 - y); ++down)                        \
-        for (int right = -min(RADIUS, x); right <= min(RADIUS, shape.s3 - 1 - x); ++right) {               \
-            const floats cell = LOAD_CELL(TYPE, WIDTH, centre + down * source_strides.s2 + right * source_strides.s3); \
-            sum += cell * cell;                                                                            \
+#define ADD_PLANE_WINDOW(sum, LOAD_CELL, centre)                                             \
+    for (int down = -min(RADIUS, y); down <= min(RADIUS, shape.s2 - 1 - y); ++down)          \
+        for (int right = -min(RADIUS, x); right <= min(RADIUS, shape.s3 - 1 - x); ++right) { \
+            const int step = down * source_strides.s2 + right * source_strides.s3;           \
+            const floats cell = LOAD_CELL(TYPE, WIDTH, centre + step);                       \
+            sum += cell * cell;                                                              \
         }
 
 #if WIDTH == 1
@@ -73,7 +74,8 @@ INLINE void normalise_vector(const global TYPE *source, int4 source_strides, glo
     ADD_PLANE_WINDOW(sum, LOAD_VECTOR, source + channel)
 #else
     floats squares[2 * REACH + 1];
-    UNROLL for (int i = 0; i <= 2 * REACH; ++i) squares[i] = squares_at(source, channel + (i - REACH) * WIDTH, shape.s1);
+    UNROLL for (int i = 0; i <= 2 * REACH; ++i)
+        squares[i] = squares_at(source, channel + (i - REACH) * WIDTH, shape.s1);
     sum = WINDOW_SUM(squares);
 #endif
     STORE_VECTOR(TYPE, WIDTH, normalised(LOAD_VECTOR(TYPE, WIDTH, source + channel), sum), target + channel);

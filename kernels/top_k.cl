@@ -4,7 +4,7 @@
 // Constants: SOURCE_TYPE, WIDTH, GROUP, RANKS (1, or the argument `ranks`).
 #include "lanes.h"
 
-#define PARAMS                                                                                              \
+#define PARAMS                                                                                                      \
     TENSOR(const SOURCE_TYPE, source), int4 shape, int4 source_strides, TENSOR(float, target), int4 target_strides, \
         int ranks
 #define SOURCE_AT(outer, inner) (source + source_offset + outer * source_strides.s0 + inner * source_strides.s2)
@@ -73,7 +73,8 @@ kernel void top_k_in_groups(PARAMS) {
     for (int rank = 0; rank < RANKS; ++rank) {
         Entry best = NONE;
         for (int row = member; row < shape.s1; row += GROUP)
-            offer(&best, LOAD(SOURCE_TYPE, 1, SOURCE_AT(outer, inner) + row * source_strides.s1), row, 1, previous, rank);
+            offer(&best, LOAD(SOURCE_TYPE, 1, SOURCE_AT(outer, inner) + row * source_strides.s1), row, 1,
+                  previous, rank);
         entries[member] = upsample(best.key, (uint)(best.row + 1));
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int distance = GROUP / 2; distance > 0; distance /= 2) {

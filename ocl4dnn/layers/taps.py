@@ -1,6 +1,7 @@
 """Where the taps of a convolution's kernel fall, over any number of spatial axes."""
 
 import math
+import weakref
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -37,7 +38,8 @@ class Taps:
     """The geometry in a layer's `convolution_param`, which has up to three spellings for each setting."""
 
     def __init__(self, layer: Layer, transposed: bool = False) -> None:
-        self._layer, self._transposed = layer, transposed
+        self._layer: Layer = weakref.proxy(layer)  # a cycle would keep a dropped net's weights until a collection
+        self._transposed = transposed
         self._planar: str | None = None
         self._settings = {
             "kernel_size": self._read("kernel_size", "kernel", least=1),

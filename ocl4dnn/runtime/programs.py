@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pyopencl as cl
 
 from ocl4dnn.errors import Error
-from ocl4dnn.runtime import cache
+from ocl4dnn.runtime import cache, other_caches
 from ocl4dnn.runtime.source import Source
 
 EXACT_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
@@ -43,7 +43,8 @@ class Programs:
             ]
             if not missing:
                 return
-            builders = ThreadPoolExecutor(min(len(missing), os.cpu_count() or 1, _MOST_BUILDERS))
+            most = 1 if "Oclgrind" in self._device.name else _MOST_BUILDERS  # its compiler crashes in parallel
+            builders = ThreadPoolExecutor(min(len(missing), os.cpu_count() or 1, most))
             try:
                 for done, program in enumerate(builders.map(self._build, missing)):
                     self._loaded[missing[done]] = program
@@ -59,6 +60,7 @@ class Programs:
         binary = cache.load_binary(self._key(source))
         if binary is None:
             return False
+        other_caches.drop_damaged_pocl_files(binary)
         try:
             self._loaded[source] = self._compile(cl._cl._Program(self._context, [self._device], [binary]), source)
         except cl.Error:
@@ -68,7 +70,8 @@ class Programs:
     def _build(self, source: Source) -> cl.Program:
         bare = cl._cl._Program(self._context, source.text())
         try:
-            program = self._compile(bare, source)
+            unique = [other_caches.fresh_pocl_entry()] if self._device.platform.name == other_caches.POCL else []
+            program = self._compile(bare, source, *unique)
         except cl.Error as error:
             log = str(bare.get_build_info(self._device, cl.program_build_info.LOG)).strip()
             raise Error(f"{source.file} does not build on {self._device.name.strip()}: {log or error}") from error
@@ -76,9 +79,10 @@ class Programs:
         cache.store_binary(self._key(source), bytes(binaries[self._device]))
         return program
 
-    def _compile(self, bare: "cl._cl._Program", source: Source) -> cl.Program:
+    def _compile(self, bare: "cl._cl._Program", source: Source, *options: str) -> cl.Program:
         # Program.build would add a second disk cache, which fails in a read-only folder, and warn of driver remarks.
-        bare._build(options=" ".join(("-w", *build_options(source, self._device))).encode(), devices=[self._device])
+        options = ("-w", *build_options(source, self._device), *options)
+        bare._build(options=" ".join(options).encode(), devices=[self._device])
         return cl.Program(bare)
 
 

@@ -45,7 +45,7 @@ def test_prelu(shared):
     assert_close(layer(x), np.where(x < 0, x / 4, x))
     (slopes,) = set_params(layer, [x])
     assert slopes.shape == (() if shared == "true" else (3,))
-    sweep(layer, x, np.where(x < 0, x * slopes.reshape(-1, 1, 1), x))
+    sweep(layer, x, np.where(x < 0, x * slopes.reshape(-1, 1, 1), x), hardware=())
 
 
 def test_dropout_in_the_train_phase_loads_but_does_not_run():

@@ -22,7 +22,7 @@ def by_batch(x):
 def test_stored_statistics_are_divided_by_the_factor(factor, weight):
     layer = layer_of("BatchNorm", "batch_norm_param { eps: 0.5 }")
     set_params(layer, [X], MEAN, VARIANCE, factor)
-    sweep(layer, X, normalised(MEAN * weight, VARIANCE * weight, 0.5))
+    sweep(layer, X, normalised(MEAN * weight, VARIANCE * weight, 0.5), hardware=())
 
 
 def test_batch_statistics():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ocl4dnn
-from tests.harness import assert_close, random, set_params, sweep
+from tests.harness import random, set_params, sweep
 from tests.layers.helpers import assert_refused, layer_of, net_of, plain
 
 
@@ -87,7 +87,7 @@ def test_axes_before_the_channels_are_batch_and_bottoms_share_weights(shape):
 def test_spellings(kind, settings):
     layer, x = convolution(f"{settings} bias_term: false", kind), random(2, 3, 8, 7)
     (weights,) = set_params(layer, [x])
-    assert_close(layer(x), convolve(x, weights, [2, 1], [1, 0], [2, 2], 3))
+    sweep(plain(layer), x, convolve(x, weights, [2, 1], [1, 0], [2, 2], 3), hardware=())
 
 
 def test_im2col():

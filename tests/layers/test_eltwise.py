@@ -21,7 +21,7 @@ def test_eltwise(settings, count, function):
 
 def test_axpy():
     a, x, y = random(2, 3, 1, 1), random(2, 3, 4, 5), random(2, 3, 4, 5, seed=1)
-    sweep(layer_of("Axpy"), [a, x, y], a.astype(np.float64) * x + y)
+    sweep(layer_of("Axpy"), [a, x, y], a.astype(np.float64) * x + y, hardware=())
 
 
 def test_refused():

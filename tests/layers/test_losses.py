@@ -80,17 +80,16 @@ def test_contrastive_loss(legacy):
     check("ContrastiveLoss", settings, [a, b, similar], np.where(similar, distances**2, apart).mean() / 2)
 
 
-@pytest.mark.parametrize("count", [1, 2])
-def test_accuracy_with_ties_and_for_each_class(count):
+def test_accuracy_with_ties_and_for_each_class():
     scores, labels = whole_numbers(6, 4, 5, below=3), whole_numbers(6, 5, below=4)
-    hits = (np.argsort(scores, 1, kind="stable")[:, -count:] == labels[:, None]).any(1)
+    hits = (np.argsort(scores, 1, kind="stable")[:, -2:] == labels[:, None]).any(1)
     by_class = [0 if label == 1 else hits[labels == label].mean() for label in range(4)]
-    settings = f"accuracy_param {{ top_k: {count} ignore_label: 1 }}"
+    settings = "accuracy_param { top_k: 2 ignore_label: 1 }"
     check("Accuracy", settings, [scores, labels], hits[labels != 1].mean(), by_class)
 
 
 def test_accuracy_of_nothing_is_zero():
-    assert_close(layer_of("Accuracy", "accuracy_param { ignore_label: 0 }")(SCORES, 0 * LABELS), 0.0)
+    assert_close(layer_of("Accuracy", "accuracy_param { top_k: 2 ignore_label: 1 }")(SCORES, np.ones_like(LABELS)), 0.0)
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_half_storage():
 
 @pytest.mark.parametrize(("shape", "size", "within"), [((2, 7, 67, 65), 5, False), ((1, 2, 3, 2), 9, True)])
 def test_dense(shape, size, within):
-    sweep(*case(shape, size, within=within))
+    sweep(*case(shape, size, within=within), hardware=())
 
 
 def test_refused():

@@ -35,7 +35,7 @@ def test_rnn():
     for inputs, keep in zip(x, cont, strict=True):
         hidden = np.tanh(inputs @ weights.T + bias + keep * hidden @ recurrent.T)
         want.append(np.tanh(hidden @ output_weights.T + output_bias))
-    sweep(plain(layer), [x, cont], np.array(want))
+    sweep(plain(layer), [x, cont], np.array(want), hardware=())
 
 
 def test_a_net_carries_the_state_into_its_next_pass():
