@@ -116,10 +116,10 @@ CPU_KERNEL void winograd(TENSOR(const float, source), int4 source_shape, int sou
                          TENSOR(float, scratch), int scratch_size, int spectrum_pitch, int2 pad, int2 grid, int chunk,
                          int2 share EPILOGUE_PARAMS) {
     const int depth = source_shape.s1, outputs = target_shape.s1;
-    // One vector more, here and in the products, keeps the points of a tile out of each other's cache sets.
-    const long point_step = chunk * spectrum_pitch + WIDTH, product_step = (POINTS + 1) * WIDTH;
+    // One vector more, here and in the products, keeps the tiles of one point out of each other's cache sets.
+    const long tile_step = POINTS * spectrum_pitch + WIDTH, product_step = (POINTS + 1) * WIDTH;
     global float *spectrum = scratch + (get_global_id(1) * get_global_size(0) + get_global_id(0)) * scratch_size;
-    global float *products = spectrum + POINTS * point_step;
+    global float *products = spectrum + chunk * tile_step;
     const int begin = get_global_id(1) * share.x, end = min(begin + share.x, target_shape.s0 * grid.x * grid.y);
     const int first_block = get_global_id(0) * share.y;
 
@@ -130,16 +130,16 @@ CPU_KERNEL void winograd(TENSOR(const float, source), int4 source_shape, int sou
             const bool interior = corner.x >= 0 && corner.x + (SIDE - 1) * DILATION_X < source_shape.s3 &&
                                   corner.y >= 0 && corner.y + (SIDE - 1) * DILATION_Y < source_shape.s2;
             const global float *cells = source + source_offset;
-            global float *place = spectrum + tile * spectrum_pitch;
-            if (interior) transform_source(cells, source_shape, source_pitch, corner, place, point_step, false);
-            else transform_source(cells, source_shape, source_pitch, corner, place, point_step, true);
+            global float *place = spectrum + tile * tile_step;
+            if (interior) transform_source(cells, source_shape, source_pitch, corner, place, spectrum_pitch, false);
+            else transform_source(cells, source_shape, source_pitch, corner, place, spectrum_pitch, true);
         }
         const int pace = min(CEIL_DIV(BLOCK, CEIL_DIV(tiles, PIXELS)), 16);
         for (int block = first_block; block < first_block + share.y && block * BLOCK < outputs; ++block) {
             for (int point = 0; point < POINTS; ++point) {
                 const global float *factors = weights + (long)(block * POINTS + point) * depth * BLOCK;
                 const global float *ahead = factors + depth * BLOCK;
-#define MULTIPLY(count) multiply(count, spectrum + point * point_step + tile * spectrum_pitch, spectrum_pitch, depth, \
+#define MULTIPLY(count) multiply(count, spectrum + tile * tile_step + point * spectrum_pitch, tile_step, depth, \
                                  factors, products + tile * VECTORS * product_step + point * WIDTH, &ahead, pace)
                 int tile = 0;
                 for (; tile + PIXELS <= tiles; tile += PIXELS) MULTIPLY(PIXELS);

@@ -38,7 +38,7 @@ def _builders(op: "Convolution", device: Capabilities) -> Iterator[tuple[str, Bu
         if cost >= 1:
             yield from direct
             direct = []
-        yield name, partial(cpu_winograd.launch, size=size, tile=tiles[0])
+        yield name, partial(cpu_winograd.launch, size=size)
     yield from direct
 
 

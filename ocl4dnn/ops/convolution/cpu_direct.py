@@ -61,7 +61,7 @@ def _share(op: "Convolution", pixels: int, blocks: int, tile: Tile, items: int) 
     runs = ceil_div(op.source.size, CACHED_FLOATS) if blocks > 1 else 1
     if math.prod(op.weights.shape) > max(op.source.size, CACHED_FLOATS):
         parts = min(blocks, items)
-        runs = round_up(ceil_div(runs, 2), ceil_div(items, parts))
+        runs = round_up(ceil_div(runs, 3), ceil_div(items, 2 * parts))
     else:
         runs = round_up(runs, items)
         parts = min(blocks, ceil_div(items, ceil_div(pixels, tile.pixels)))

@@ -80,7 +80,7 @@ def padded_bias(op: "Convolution") -> Tensor:
 
 
 def item_count(op: "Convolution", device: Capabilities) -> int:
-    return max(1, min(2 * device.compute_units, op.flops // _LEAST_ITEM_FLOPS))
+    return max(1, min(4 * device.compute_units, op.flops // _LEAST_ITEM_FLOPS))
 
 
 def packed_weights(op: "Convolution", tile: Tile) -> Tensor:

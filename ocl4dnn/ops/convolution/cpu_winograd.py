@@ -7,7 +7,7 @@ import numpy as np
 
 from ocl4dnn.ops.base import Argument, Launch
 from ocl4dnn.ops.constant import Array, Derived
-from ocl4dnn.ops.convolution.cpu_tiles import CACHED_FLOATS, Tile, padded_bias, program
+from ocl4dnn.ops.convolution.cpu_tiles import CACHED_FLOATS, Tile, padded_bias, program, tiles_for
 from ocl4dnn.ops.tensor import Tensor, ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.memory import aligned_empty
@@ -21,6 +21,7 @@ _NEAR, _FAR = 0.625, 1.5
 _POINTS = {2: (0.0, 1.0, -1.0), 4: (0.0, _NEAR, -_NEAR, _FAR, -_FAR)}
 _SCRATCH_FLOATS = 120_000
 """About half of a typical L2 cache."""
+_FEW_TILES = 32
 _NEGLIGIBLE_FLOPS = 1_000_000
 
 # Costs in vector multiply-adds.
@@ -53,17 +54,18 @@ def relative_cost(op: "Convolution", size: int, device: Capabilities) -> float:
     return (products + transforms) / (9 * depth * vectors * max(pixels, _FETCH_COST))
 
 
-def launch(op: "Convolution", device: Capabilities, size: int, tile: Tile) -> Launch:
+def launch(op: "Convolution", device: Capabilities, size: int) -> Launch:
     outputs, depth = op.weights.shape[:2]
     grid, points = _grid(op, size), (size + 2) ** 2
-    tiles, blocks = op.target.shape[0] * math.prod(grid), ceil_div(outputs, tile.block)
-    pitch = round_up(depth, tile.width)
+    tiles = op.target.shape[0] * math.prod(grid)
+    tile = _register_tile(op, tiles, device)
+    blocks, pitch = ceil_div(outputs, tile.block), round_up(depth, tile.width)
     # A chunk is long enough to pay for streaming all the weights, even if it then outgrows the cache.
     longest = max(_SCRATCH_FLOATS // (points * (pitch + tile.block)) // tile.pixels, 2 + depth // 128) * tile.pixels
     share = _share(tiles, blocks, longest, tile, device.compute_units)
     chunk = min(share[0], round_up(ceil_div(share[0], ceil_div(share[0], longest)), tile.pixels))
     items = ceil_div(blocks, share[1]), ceil_div(tiles, share[0])
-    scratch_size = points * (chunk * pitch + tile.width) + (points + 1) * chunk * tile.block
+    scratch_size = chunk * (points * pitch + tile.width + (points + 1) * tile.block)
     source, operands = program(
         "convolution_cpu_winograd.cl", op, device, **tile.defines(device), TILE=size, NEAR=_NEAR, FAR=_FAR
     )
@@ -72,6 +74,14 @@ def launch(op: "Convolution", device: Capabilities, size: int, tile: Tile) -> La
     arguments += [op.target.pitch, Tensor.of(packed), padded_bias(op), Tensor.new((*items, scratch_size))]
     arguments += [scratch_size, pitch, op.pad, grid, chunk, share, *operands]
     return Launch(source, "winograd", arguments, items, (1, 1))
+
+
+def _register_tile(op: "Convolution", tiles: int, device: Capabilities) -> Tile:
+    choices = tiles_for(op, device)
+    if tiles > _FEW_TILES or op.target.shape[1] < 6 * device.vector_width:
+        return choices[0]
+    # Memory is the limit. A pass prefetches one cache line a step, so only a narrow block gets all of the next in time.
+    return next(tile for tile in choices if tile.vectors == 2)
 
 
 def _share(tiles: int, blocks: int, chunk: int, tile: Tile, cores: int) -> tuple[int, int]:
