@@ -15,6 +15,7 @@ CV_32F = 5
 
 _WEIGHT_ONE = 2048
 """Bytes are resized in fixed point, with weights of eleven bits."""
+_BAND_VALUES = 24_000
 
 
 def blobFromImage(
@@ -123,24 +124,27 @@ def _resample(picture: Array, rows: Array, columns: Array, factors: tuple[float,
     """These rows and columns of what INTER_LINEAR would make."""
     upper, lower, down = _neighbours(rows, factors[0], picture.shape[0])
     left, right, across = _neighbours(columns, factors[1], picture.shape[1])
-    # Rows are kept flat: NumPy is slow on an innermost axis of three.
+    # Rows are kept flat, since NumPy is slow on an innermost axis of three, and go in bands that stay in the cache.
     channels = picture.shape[2]
+    lines = picture.reshape(len(picture), -1)
     left, right = ((pixel[:, None] * channels + np.arange(channels)).ravel() for pixel in (left, right))
-    across = np.repeat(across, channels)
-    needed, places = np.unique([upper, lower], return_inverse=True)
-    upper, lower = places.reshape(2, -1)
-    lines = picture[needed].reshape(len(needed), -1)
-    pair = lines.take(left, axis=1), lines.take(right, axis=1)
-    if picture.dtype == np.uint8:
-        wide = (pair[0] * _fixed(1 - across) + pair[1] * _fixed(across)) >> 4
-        down = down[:, None]
-        result = ((wide[upper] * _fixed(1 - down) >> 16) + (wide[lower] * _fixed(down) >> 16) + 2) >> 2
-    else:
-        wide = pair[0] * (1 - across) + pair[1] * across
-        result = wide[upper] * (1 - down[:, None]) + wide[lower] * down[:, None]
-        result = result if picture.dtype.kind == "f" else np.rint(result)
-    return np.reshape(result, (len(rows), len(columns), channels))
+    is_bytes = picture.dtype == np.uint8
+    sideways, downwards = (_shares(second, is_bytes) for second in (np.repeat(across, channels), down[:, None]))
+    result = np.empty((len(rows), len(left)), np.uint8 if is_bytes else np.float32)
+    step = max(_BAND_VALUES // len(left), 1)
+    for band in (slice(top, top + step) for top in range(0, len(rows), step)):
+        above, below = (
+            source.take(left, axis=1) * sideways[0] + source.take(right, axis=1) * sideways[1]
+            for source in (lines[upper[band]], lines[lower[band]])
+        )
+        first, second = (share[band] for share in downwards)
+        if is_bytes:
+            result[band] = (((above >> 4) * first >> 16) + ((below >> 4) * second >> 16) + 2) >> 2
+        else:
+            result[band] = above * first + below * second
+    return (result.round() if picture.dtype.kind != "f" and not is_bytes else result).reshape(len(rows), -1, channels)
 
 
-def _fixed(weights: Array) -> Array:
-    return np.asarray(np.rint(weights * _WEIGHT_ONE), np.int32)
+def _shares(second: Array, fixed_point: bool) -> list[Array]:
+    """The weights of two neighbours."""
+    return [np.rint(share * _WEIGHT_ONE).astype(np.int32) if fixed_point else share for share in (1 - second, second)]

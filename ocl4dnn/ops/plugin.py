@@ -13,7 +13,7 @@ from ocl4dnn.runtime.source import specialise
 
 @dataclass(frozen=True)
 class PluginKernel(Op):
-    """The kernel takes a pointer for each source, then one for each target, then the scalars."""
+    """The kernel takes a pointer for each source, one for each target, the scalars, and any local memory."""
 
     name: str
     code: str = field(repr=False)
@@ -23,11 +23,13 @@ class PluginKernel(Op):
     constants: tuple[tuple[str, bool | int | float], ...]
     grid: tuple[int, ...]
     group: tuple[int, ...] | None
+    local_floats: int
 
     writes: ClassVar[tuple[str, ...]] = ("targets",)
 
     def candidates(self, device: Capabilities) -> Iterator[Candidate]:
-        yield Candidate("universal", partial(self._launches, device))
+        if 4 * self.local_floats <= device.local_memory:
+            yield Candidate("universal", partial(self._launches, device))
 
     def _launches(self, device: Capabilities) -> list[Launch]:
         takes, passes = self._signature()
@@ -39,6 +41,7 @@ class PluginKernel(Op):
             OCL4DNN_TAKES="".join(f", {parameter}" for parameter in takes),
             OCL4DNN_PASSES=", ".join(passes),
             OCL4DNN_PADDED=self.group is None,
+            OCL4DNN_LOCAL=self.local_floats,
             **dict(self.constants),
         )
         group = self.group or (min(64, device.max_group_size), 1, 1)[: len(self.grid)]

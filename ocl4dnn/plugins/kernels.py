@@ -21,12 +21,14 @@ def launch(
     constants: Mapping[str, bool | int | float] | None = None,
     grid: int | Sequence[int] | None = None,
     group: int | Sequence[int] | None = None,
+    local_floats: int = 0,
 ) -> Op:
     """One run of the kernel `name` in the OpenCL C text `source`.
 
     The kernel takes a `global float *` for each of `reads` and `writes`, then the `scalars` as `int` or `float`.
     `constants` become macros. `grid` counts the work-items in up to three dimensions; by default there is one for
     each element of `writes[0]`. Give `group` only if the kernel depends on the size of its work-groups.
+    With `local_floats`, its last parameter is a `local float *` to that many values for each group.
     """
     if not (isinstance(name, str) and name.isidentifier()):
         raise Error(f"launch takes the source first and then the kernel's name, not {name!r:.80}")
@@ -39,9 +41,13 @@ def launch(
     groups = None if group is None else _sizes(group)
     if groups and (len(groups) != len(sizes) or 0 in groups or any(map(operator.mod, sizes, groups))):
         raise Error(f"kernel {name}: the grid {sizes} is not a whole number of groups of {groups}")
+    if local_floats and not groups:
+        raise Error(f"kernel {name}: local memory belongs to a work-group, so local_floats needs a group")
     macros = tuple((key, _number(value, name)) for key, value in (constants or {}).items())
     values = tuple(_number(value, name) for value in scalars)
-    return PluginKernel(name, source, sources, tuple(writes), values, macros, sizes, groups)
+    return PluginKernel(
+        name, source, sources, tuple(writes), values, macros, sizes, groups, int(_number(local_floats, name))
+    )
 
 
 def scratch(shape: Sequence[int]) -> Tensor:

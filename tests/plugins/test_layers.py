@@ -52,8 +52,7 @@ def test_a_fused_expression_that_does_not_build_names_its_layer():
 
 
 CENTRE = """
-kernel void row_means(const global float *x, global float *means, float share) {
-    local float row[WIDTH];
+kernel void row_means(const global float *x, global float *means, float share, local float *row) {
     row[get_local_id(0)] = x[get_global_id(1) * WIDTH + get_local_id(0)];
     barrier(CLK_LOCAL_MEM_FENCE);
     float sum = 0;
@@ -72,10 +71,9 @@ def centring_layer():
         width = bottom[0].shape[-1]
         rows = bottom[0].size // width
         means, common = plugins.scratch([rows]), {"constants": {"WIDTH": width}, "grid": (width, rows)}
+        grouped = {**common, "group": (width, 1), "local_floats": width}
         return [
-            plugins.launch(
-                CENTRE, "row_means", reads=bottom, writes=[means], scalars=[1 / width], group=(width, 1), **common
-            ),
+            plugins.launch(CENTRE, "row_means", reads=bottom, writes=[means], scalars=[1 / width], **grouped),
             plugins.launch(CENTRE, "subtract", reads=[bottom[0], means, self.weights(0)], writes=top, **common),
         ]
 
@@ -116,6 +114,8 @@ COPY = "kernel void copy(const global float *x, global float *y) { y[get_global_
         ({"scalars": [2**31]}, "32 bits"),
         ({"reads": [X]}, "reads bottoms, weights or scratch"),
         ({"grid": 10, "group": 4}, "whole number of groups"),
+        ({"local_floats": 4}, "needs a group"),
+        ({"local_floats": 1 << 28, "group": 1}, "no kernel fits"),
         ({"grid": 2.5}, "one to three whole numbers"),
         ({"grid": 1 << 20, "group": 1 << 20}, "no kernel fits"),
     ],
