@@ -1,19 +1,24 @@
 """The arrays of a net as pycaffe shows them: activations and parameters."""
 
+import functools
 import itertools
 import math
 import operator
+import os
+import threading
+import weakref
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ocl4dnn.engine.stream import Stream
-from ocl4dnn.errors import Error
+from ocl4dnn.errors import Error, OutOfMemory
 from ocl4dnn.ops.constant import Array, Given
 from ocl4dnn.ops.tensor import MOST_ELEMENTS, Shape, format_shape
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.memory import Mirror, format_bytes, upload
+from ocl4dnn.runtime.process import claim_process
 
 MOST_AXES = 32
 
@@ -67,6 +72,7 @@ class Blob(_Shaped):
         self._mirror: Mirror | None = None
         self._memory: Array = np.zeros(0, np.uint8)
         self._fetch: Callable[[Array], None] | None = None
+        self._may_shrink = False
 
     def __repr__(self) -> str:
         return f"<Blob {format_shape(self._shape)}>"
@@ -79,10 +85,12 @@ class Blob(_Shaped):
             raise Error(f"{self._name} cannot be reshaped to {shape}: sizes are whole numbers") from None
         if sizes != self._shape:
             require_storable(sizes, self._name)
-            self._shape, self._fetch = sizes, None
+            self._expect(sizes, None)
 
     @property
     def data(self) -> Array:
+        if self._device or self._mirror:
+            claim_process()  # a forked child does not even inherit pinned memory
         array = self._host_array()
         if self._fetch:
             self._fetch(array)
@@ -100,7 +108,10 @@ class Blob(_Shaped):
                 with self._device.explained():
                     self._use(Mirror(self._device, nbytes))
             else:
-                self._memory = np.zeros(nbytes, np.uint8)
+                try:
+                    self._memory = np.zeros(nbytes, np.uint8)
+                except MemoryError as error:
+                    raise OutOfMemory(f"{self._name}: the host is out of memory ({error})") from error
         return self._memory[:nbytes].view(np.float32).reshape(self._shape)
 
     def _use(self, mirror: Mirror) -> None:
@@ -123,11 +134,40 @@ class Blob(_Shaped):
         buffer = self._mirrored(stream.device).buffer
         if getattr(self._fetch, "buffer", None) is not buffer:
             upload(stream.queue, buffer, self.data)
+        if buffer.in_flight:
+            buffer.in_flight.wait = stream.queue.finish
         return pyopencl.array.Array(stream.queue, self._shape, np.float32, data=buffer)
 
     def _expect(self, shape: Shape, fetch: Callable[[Array], None] | None) -> None:
         """The blob has new values, which `fetch` writes into an array if anyone asks for them."""
-        self._shape, self._fetch = shape, fetch
+        is_reshaped, self._shape, self._fetch = shape != self._shape, shape, fetch
+        if self._may_shrink and is_reshaped and 4 * self.count < self._memory.size:
+            kept = self._memory[: 4 * self.count].copy()
+            self._mirror, self._memory, self._may_shrink = None, np.zeros(0, np.uint8), False
+            self._host_array()
+            self._memory[: kept.size] = kept
+
+    def _economise(self, *, keep_values: bool) -> None:
+        """After a shortage: let go of what computes the values, and of the spare memory at the next smaller shape."""
+        self._may_shrink = self._has_host_memory
+        if self._fetch and not keep_values:
+            self._fetch = functools.partial(_refuse, self._name)
+
+
+def _refuse(name: str, _: Array) -> None:
+    raise Error(f"{name} has no values, because the last forward pass failed")
+
+
+_editing = threading.RLock()
+
+
+def _renew_lock() -> None:
+    global _editing
+    _editing = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 class _Values:
@@ -138,6 +178,21 @@ class _Values:
         self.array: Array | None = None
         self.constant: Given | None = None
         self.missing: str | None = None
+        self.editors: set[int] = set()
+        """The threads that took the array, and have not run a pass since."""
+
+    def outdate(self) -> None:
+        with _editing:
+            if self.constant:
+                self.constant.array = self.constant.array.copy()  # blobs of the last pass may still be asked for
+            self.constant = None
+            ParamBlob.last_edit = next(ParamBlob._edits)
+
+    def end_edit(self, thread: int) -> None:
+        """Another thread's pass may have taken the values between this thread's `data` and its write."""
+        with _editing:
+            if self.constant and thread in self.editors:
+                self.outdate()
 
 
 class ParamBlob(_Shaped):
@@ -156,27 +211,32 @@ class ParamBlob(_Shaped):
 
     @property
     def data(self) -> Array:
-        values, array = self._values, self._peek()
-        if values.constant:
-            values.constant.array = values.constant.array.copy()  # blobs of the last pass may still be asked for
-        values.constant = None
-        ParamBlob.last_edit = next(self._edits)
-        return array
+        values, thread = self._values, threading.get_ident()
+        loan = np.asarray(self._peek().data)  # through a memoryview, so that its views keep it alive
+        with _editing:
+            values.editors.add(thread)
+            values.outdate()
+        weakref.finalize(loan, values.end_edit, thread).atexit = False
+        return loan
 
     def _peek(self) -> Array:
         """The values, for reading only."""
         values = self._values
-        if values.array is None:
-            values.array = values.make()
+        with _editing:
+            if values.array is None:
+                values.array = values.make()
         return values.array.reshape(self._shape)
 
     def _constant(self) -> Given:
-        values = self._values
-        if values.constant is None:
-            if values.missing and np.isnan(self._peek()).any():
-                raise Error(values.missing)
-            values.constant, values.missing = Given(self._peek()), None
-        return values.constant
+        values, thread = self._values, threading.get_ident()
+        with _editing:
+            values.end_edit(thread)
+            values.editors.discard(thread)
+            if values.constant is None:
+                if values.missing and np.isnan(self._peek()).any():
+                    raise Error(values.missing)
+                values.constant, values.missing = Given(self._peek()), None
+            return values.constant
 
     def _assign(self, array: Array) -> None:
         """Take these values, which nobody else will change, in place of the present ones."""

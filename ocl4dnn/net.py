@@ -1,5 +1,6 @@
 """Named blobs, and layers that run in sequence."""
 
+import traceback
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
@@ -11,7 +12,7 @@ from ocl4dnn.blob import Blob, ParamBlob
 from ocl4dnn.engine.arrays import as_floats, is_device_array
 from ocl4dnn.engine.routine import Timing
 from ocl4dnn.engine.stream import Options, Stream
-from ocl4dnn.errors import Error
+from ocl4dnn.errors import Error, OutOfMemory
 from ocl4dnn.graph.forward import ForwardPass
 from ocl4dnn.graph.parameters import Parameters
 from ocl4dnn.graph.wiring import Graph, Value
@@ -135,14 +136,31 @@ class Net:
         names = self.outputs if end is None else [value.name for value in self._graph.nodes[last].tops]
         if blobs:
             names = list(dict.fromkeys([*names, *([blobs] if isinstance(blobs, str) else blobs)]))
-        with self._stream.device.explained():
-            forward = self._pass(first, last, names)
-            given = {name: self._set_input(name, values, forward.reads(name)) for name, values in inputs.items()}
-            if not self._parameters.complete:
-                self._require_input_shapes()
-            direct = {name: array for name, array in given.items() if array is not None}
-            forward.run(direct, to_host=to_host, timings=timings)
+        try:
+            with self._stream.device.explained():
+                self._run_pass(self._pass(first, last, names), inputs, to_host, timings)
+        except OutOfMemory as error:
+            self._give_back_memory(error)
+            raise
         return names
+
+    def _run_pass(
+        self, forward: ForwardPass, inputs: Mapping[str, Any], to_host: bool, timings: list[Timing] | None
+    ) -> None:
+        given = {name: self._set_input(name, values, forward.reads(name)) for name, values in inputs.items()}
+        if not self._parameters.complete:
+            self._require_input_shapes()
+        direct = {name: array for name, array in given.items() if array is not None}
+        forward.run(direct, to_host=to_host, timings=timings)
+
+    def _give_back_memory(self, error: OutOfMemory) -> None:
+        """So that a smaller batch finds room, even one that is tried while the error is being handled."""
+        for link in filter(None, (error, error.__cause__)):
+            traceback.clear_frames(link.__traceback__)
+        self._passes.clear()
+        self._stream.release()
+        for name, blob in self.blobs.items():
+            blob._economise(keep_values=name in self.inputs)
 
     def _pass(self, first: int, last: int, names: list[str]) -> ForwardPass:
         key = first, last, frozenset(names)

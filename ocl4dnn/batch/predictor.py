@@ -17,7 +17,7 @@ from ocl4dnn.engine.stream import Options
 from ocl4dnn.errors import Error
 from ocl4dnn.model import quoted
 from ocl4dnn.pictures import Preprocessing, read_mean
-from ocl4dnn.runtime.device import claim_process
+from ocl4dnn.runtime.process import claim_process
 
 File = str | os.PathLike[str] | bytes
 

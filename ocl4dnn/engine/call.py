@@ -11,8 +11,9 @@ from ocl4dnn.engine.arrays import as_floats, is_device_array
 from ocl4dnn.engine.host_call import HostCalls
 from ocl4dnn.engine.prepared import Callee, remember
 from ocl4dnn.engine.stream import Options, Stream
-from ocl4dnn.runtime.device import claim_process, describe
+from ocl4dnn.runtime.device import describe
 from ocl4dnn.runtime.discovery import DeviceChoice, open_context, open_device
+from ocl4dnn.runtime.process import claim_process
 
 if TYPE_CHECKING:
     from ocl4dnn.engine.device_call import DeviceCall

@@ -10,7 +10,7 @@ import pyopencl as cl
 from ocl4dnn.engine.constants import on_device
 from ocl4dnn.engine.stages import Stage, located, make_stages
 from ocl4dnn.engine.stream import Options, Stream
-from ocl4dnn.errors import Error
+from ocl4dnn.errors import Error, OutOfMemory
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.host import Check, Host
 from ocl4dnn.ops.pointwise import Pointwise
@@ -20,6 +20,7 @@ from ocl4dnn.plan.buffers import share_buffers
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.launches import LaunchList
 from ocl4dnn.runtime.memory import Array, Buffer, download, format_bytes
+from ocl4dnn.runtime.process import InFlight
 
 
 class Timing(NamedTuple):
@@ -75,6 +76,7 @@ class Routine:
         constants = {storage.constant: storage.nbytes for storage in places if storage.constant}
         self._require_memory([group[0].nbytes for group in groups] + list(constants.values()))
         self._constants = {constant: on_device(self._device, constant) for constant in constants}
+        self._in_flight = InFlight(self._constants) if constants and self._device.shares_memory else None
         for storage, positions in places.items():
             if storage.constant:
                 for kernel, position in positions:
@@ -83,7 +85,7 @@ class Routine:
     def _require_memory(self, sizes: list[int]) -> None:
         handle = self._device.handle
         if sum(sizes) > handle.global_mem_size or max(sizes, default=0) > handle.max_mem_alloc_size:
-            error = Error(
+            error = OutOfMemory(
                 f"{format_bytes(sum(sizes))} of memory are needed, {format_bytes(max(sizes))} of them in one piece, "
                 f"but {self._device.name} has {format_bytes(handle.global_mem_size)}, in pieces of up to "
                 f"{format_bytes(handle.max_mem_alloc_size)}; try a smaller batch or input"
@@ -111,7 +113,15 @@ class Routine:
     def launch(self, stream: Stream, buffers: Sequence[cl.Buffer]) -> cl.Event | None:
         """Enqueue every kernel and return the last one's event. The caller holds the stream's lock and the buffers."""
         self._bind(stream, buffers)
-        return self._launches.enqueue(stream.queue)
+        event = self._launches.enqueue(stream.queue)
+        if self._in_flight and event:
+            self._in_flight.wait = event.wait
+        return event
+
+    def run(self, stream: Stream, buffers: Sequence[cl.Buffer]) -> None:
+        """Like `launch`, for a caller who will wait for the results, and may be interrupted meanwhile."""
+        self._bind(stream, buffers)
+        self._launches.run(stream.queue)
 
     def profile(self, stream: Stream, buffers: Sequence[cl.Buffer]) -> list[Timing]:
         """Like `launch`, but waits, and reports the device time of each stage."""

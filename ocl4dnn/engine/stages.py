@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import pyopencl as cl
 
 from ocl4dnn.engine.selection import ranked_candidates
-from ocl4dnn.errors import Error
+from ocl4dnn.errors import Error, OutOfMemory
 from ocl4dnn.ops.base import Launch, Op
 from ocl4dnn.ops.tensor import MOST_ELEMENTS, Storage, Tensor, format_shape
 from ocl4dnn.runtime.device import Device
@@ -32,7 +32,8 @@ class Stage:
 
 
 def located(op: Op, error: Error) -> Error:
-    return Error(f"{op.origins[0].where}: {error}") if op.origins else error
+    kind = OutOfMemory if isinstance(error, OutOfMemory) else Error
+    return kind(f"{op.origins[0].where}: {error}") if op.origins else error
 
 
 def make_stages(ops: Sequence[Op], device: Device, forced: str | None) -> list[Stage]:

@@ -1,6 +1,5 @@
 """Where routines run one after another: a queue, and the working memory that they share."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ from ocl4dnn.plan.layout import Memory
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.discovery import DeviceChoice, open_device
 from ocl4dnn.runtime.memory import Buffer, Growing
+from ocl4dnn.runtime.process import DeviceLock
 
 PRECISIONS = ("fp32", "tf32", "fp16")
 
@@ -38,7 +38,7 @@ class Stream:
             self.queue = choice if isinstance(choice, cl.CommandQueue) else self.device.new_queue()
         if self.queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
             raise Error("the queue runs commands out of order; use an in-order queue")
-        self.lock = threading.RLock()
+        self.lock = DeviceLock()
         self._workspace: list[Growing] = []
 
     @property

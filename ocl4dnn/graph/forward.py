@@ -69,7 +69,8 @@ class ForwardPass:
                 self._run_segment(index, shapes, to_host, timings)
         except BaseException:
             self._stream.queue.finish()
-            self._stream.release()  # so that a smaller batch finds room
+            for node, _ in (item for plan in self.plans for item in plan.stateful):
+                node.states.forget()  # they may be half written
             raise
         finally:
             self._transfers = []
@@ -113,10 +114,12 @@ class ForwardPass:
             old, new = node.states.advance(state_shapes, stream)
             sources += old
             written += new
-        if timings is None:
-            plan.routine.launch(stream, sources + written)
-        else:
+        if timings is not None:
             timings += plan.routine.profile(stream, sources + written)
+        elif to_host:
+            plan.routine.run(stream, sources + written)
+        else:
+            plan.routine.launch(stream, sources + written)
         for value, buffer in zip(segment.stored, results, strict=True):
             blob = self._blobs[value.name]
             if to_host:

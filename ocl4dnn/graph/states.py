@@ -20,11 +20,12 @@ class States:
 
     def forget(self) -> None:
         """Start the next pass from zeros."""
-        self._shapes = []
+        self._shapes, self._old, self._new = [], [], []
 
     def advance(self, shapes: Sequence[Shape], stream: Stream) -> tuple[list[Buffer], list[Buffer]]:
         """The buffers that the next pass reads and writes. States of new shapes start from zeros."""
         if shapes != self._shapes:
+            self.forget()
             self._old, self._new = ([_zeros(shape, stream) for shape in shapes] for _ in range(2))
             self._shapes = shapes
         self._old, self._new = self._new, self._old

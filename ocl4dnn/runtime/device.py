@@ -3,37 +3,31 @@
 import contextlib
 import copy
 import dataclasses
-import os
 import platform
 from collections.abc import Iterator
 from typing import Any
 
 import pyopencl as cl
 
-from ocl4dnn.errors import Error
+from ocl4dnn.errors import Error, OutOfMemory
 from ocl4dnn.runtime.capabilities import Capabilities
+from ocl4dnn.runtime.other_caches import POCL, keep_invokers_in_memory
+from ocl4dnn.runtime.process import claim_process
 from ocl4dnn.runtime.programs import Programs
 from ocl4dnn.runtime.tuning import TuningStore
 
-_CLANG_RUNTIMES = ("Intel(R) OpenCL", "Portable Computing Language")
-_first_process: int | None = None
-
-
-def claim_process() -> None:
-    """Note that this process uses OpenCL, and refuse in a forked child of one that did, where a call would hang."""
-    global _first_process
-    if _first_process is None:
-        _first_process = os.getpid()
-    elif _first_process != os.getpid():
-        raise Error(
-            "this process was forked after its parent had used OpenCL, which cannot work; "
-            'start workers with multiprocessing.get_context("spawn")'
-        )
+_CLANG_RUNTIMES = ("Intel(R) OpenCL", POCL)
+_SHORTAGES = (
+    cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
+    cl.status_code.OUT_OF_HOST_MEMORY,
+    cl.status_code.OUT_OF_RESOURCES,
+)
 
 
 class Device:
     def __init__(self, device: cl.Device, context: cl.Context | None = None) -> None:
         claim_process()
+        keep_invokers_in_memory()
         self.handle = device
         self.context = context or cl.Context([device])
         self.name = describe(device)
@@ -55,8 +49,8 @@ class Device:
         return other
 
     def explain(self, error: cl.Error) -> Error:
-        if isinstance(error, cl.MemoryError):
-            return Error(f"{self.name} is out of memory; try a smaller batch or input ({error})")
+        if isinstance(error, cl.MemoryError) or getattr(error, "code", None) in _SHORTAGES:
+            return OutOfMemory(f"{self.name} is out of memory; try a smaller batch or input ({error})")
         return Error(f"OpenCL failed on {self.name}: {error}")
 
     @contextlib.contextmanager
@@ -68,7 +62,7 @@ class Device:
         except cl.Error as error:
             raise self.explain(error) from error
         except MemoryError as error:
-            raise Error(f"the host is out of memory; try a smaller batch or input ({error})") from error
+            raise OutOfMemory(f"the host is out of memory; try a smaller batch or input ({error})") from error
 
 
 def describe(device: cl.Device) -> str:

@@ -4,12 +4,13 @@ import contextlib
 import functools
 import os
 import re
-import threading
 
 import pyopencl as cl
 
 from ocl4dnn.errors import Error
-from ocl4dnn.runtime.device import Device, claim_process, describe, is_gpu
+from ocl4dnn.runtime.device import Device, describe, is_gpu
+from ocl4dnn.runtime.other_caches import usable_pocl_folder
+from ocl4dnn.runtime.process import DeviceLock, claim_process
 from ocl4dnn.runtime.source import Source
 
 DeviceChoice = str | int | cl.Device | cl.CommandQueue | Device | None
@@ -18,7 +19,7 @@ _INSTALL_HINT = (
     "install your GPU's OpenCL driver, or a CPU runtime: ocl4dnn's [cpu] extra "
     "(pip install intel-opencl-rt intel-cmplr-lib-rt) or PoCL (apt install pocl-opencl-icd)"
 )
-_lock = threading.Lock()
+_lock = DeviceLock()
 _default: str | None = None
 
 
@@ -29,8 +30,8 @@ def set_default_device(choice: str | None) -> None:
 
 
 def list_devices() -> list[cl.Device]:
-    claim_process()
-    return list(_ranked_devices())
+    with _lock:
+        return list(_ranked_devices())
 
 
 def open_device(choice: DeviceChoice = None) -> Device:
@@ -106,6 +107,7 @@ def _in_foreign_context(handle: cl.Device, context: cl.Context) -> Device:
 
 
 @functools.cache
+@usable_pocl_folder()
 def _ranked_devices() -> tuple[cl.Device, ...]:
     try:
         platforms = cl.get_platforms()

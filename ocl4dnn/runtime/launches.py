@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import sys
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ import pyopencl as cl
 
 Sized = tuple[cl.Kernel, tuple[int, ...], tuple[int, ...]]
 """A kernel with its global and local size."""
+
+_BRIEF_SECONDS = 0.25
 
 
 @functools.cache
@@ -29,6 +32,7 @@ class LaunchList:
 
     def __init__(self, launches: Sequence[Sized]) -> None:
         self._launches = launches
+        self._is_brief = False
         self._calls = [
             (ctypes.c_void_p(kernel.int_ptr), len(grid), None, _sizes(grid), _sizes(group), 0, None, None)
             for kernel, grid, group in launches[:-1]
@@ -45,6 +49,22 @@ class LaunchList:
         for launch in self._launches[done:]:
             event = cl.enqueue_nd_range_kernel(queue, *launch)
         return event
+
+    def run(self, queue: cl.CommandQueue) -> None:
+        """Python sees no Ctrl-C during a wait, and nothing takes back a kernel. So unless the list has proved brief,
+        only one kernel is queued behind the running one."""
+        if self._is_brief:
+            self.enqueue(queue)
+            return
+        started, running = time.perf_counter(), None
+        for launch in self._launches:
+            queued = cl.enqueue_nd_range_kernel(queue, *launch)
+            queue.flush()
+            if running:
+                running.wait()
+            running = queued
+        queue.finish()
+        self._is_brief = time.perf_counter() - started < _BRIEF_SECONDS
 
 
 def _sizes(values: tuple[int, ...]) -> Any:

@@ -9,8 +9,9 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import DTypeLike, NDArray
 
-from ocl4dnn.errors import Error
+from ocl4dnn.errors import OutOfMemory
 from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.process import InFlight
 
 Array = NDArray[Any]
 
@@ -24,6 +25,7 @@ class Buffer(cl.Buffer):
     """A buffer with a number that is never reused, so that a kernel can tell whether it is still bound to it."""
 
     serial: int
+    in_flight: InFlight | None = None
 
 
 def format_bytes(count: float) -> str:
@@ -36,7 +38,7 @@ def format_bytes(count: float) -> str:
 
 def _new_buffer(device: Device, flags: int, nbytes: int, host: Any = None) -> Buffer:
     if nbytes > device.handle.max_mem_alloc_size:
-        raise Error(
+        raise OutOfMemory(
             f"a buffer of {format_bytes(nbytes)} is needed, but the memory of {device.name} allows at most "
             f"{format_bytes(device.handle.max_mem_alloc_size)} in one; try a smaller batch or input"
         )
@@ -116,6 +118,7 @@ class Mirror:
         if self._buffer is None:
             if self._device.shares_memory:
                 self._buffer = _new_buffer(self._device, _FLAGS.USE_HOST_PTR, self.nbytes, self.host)
+                self._buffer.in_flight = InFlight(self.host)
             else:
                 self._buffer = allocate(self._device, self.nbytes)
         return self._buffer

@@ -53,7 +53,7 @@ def test_a_broken_run_resumes_to_the_same_bytes(kind, pictures, tmp_path):
 def test_damaged_and_missing_parts_are_made_again(pictures, done):
     before = contents(done)
     (done / "part-00000000.npz").write_bytes(before["part-00000000.npz"][:-100])
-    with pytest.raises(Error, match="part-00000000.npz: is damaged"):
+    with pytest.raises(Error, match=r"part-00000000.npz: is damaged"):
         list(batch.read(done))
     (done / "part-00000001.npz").unlink()
     flipped = bytearray(before["part-00000002.npz"])

@@ -1,0 +1,96 @@
+"""pyopencl and PoCL keep caches of their own, and fail or abort if these are damaged, read-only or full."""
+
+import atexit
+import contextlib
+import importlib
+import os
+import re
+import shutil
+import struct
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+POCL = "Portable Computing Language"
+_LEAST_FREE_BYTES = 64 << 20
+_POCL_ENTRY = re.compile(rb"poclbin.{,64}?([A-P]{2}/[A-P]{37})\0", re.DOTALL)
+_pocl_folder: Path | None = None
+
+
+class _Invokers(dict[Any, Any]):
+    def __getitem__(self, key: Any) -> Any:
+        return super().__getitem__(repr(key))
+
+    def store_if_not_present(self, key: Any, value: Any) -> None:
+        if None in key:  # in place of argument types, which `repr` would not tell apart
+            self[repr(key)] = value
+
+
+def keep_invokers_in_memory() -> None:
+    """Each new kernel makes pyopencl look up some generated Python in a database. Generating it once is quicker."""
+    setting, cl._PYOPENCL_NO_CACHE = cl._PYOPENCL_NO_CACHE, True
+    try:
+        invoker = importlib.import_module("pyopencl.invoker")
+    finally:
+        cl._PYOPENCL_NO_CACHE = setting
+    if not isinstance(getattr(invoker, "invoker_cache", None), _Invokers):
+        vars(invoker)["invoker_cache"] = _Invokers()
+
+
+@contextlib.contextmanager
+def usable_pocl_folder() -> Iterator[None]:
+    """For while the drivers start: if PoCL could not write to its folder, it gets one that ends with the process."""
+    global _pocl_folder
+    chosen = os.environ.get("POCL_CACHE_DIR")
+    caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    _pocl_folder = Path(chosen or os.path.join(caches, "pocl", "kcache")).absolute()
+    if not _has_room(_pocl_folder):
+        with contextlib.suppress(OSError):
+            _pocl_folder = Path(tempfile.mkdtemp(prefix="ocl4dnn-pocl-"))
+            atexit.register(_remove, _pocl_folder, os.getpid())
+            os.environ["POCL_CACHE_DIR"] = str(_pocl_folder)
+    try:
+        yield
+    finally:
+        os.environ.pop("POCL_CACHE_DIR", None)
+        os.environ.update({"POCL_CACHE_DIR": chosen} if chosen else {})
+
+
+def fresh_pocl_entry() -> str:
+    """A build option that is part of PoCL's key, so that it never reads what we could not check."""
+    return f"-DOCL4DNN_BUILD=0x{os.urandom(8).hex()}"
+
+
+def drop_damaged_pocl_files(binary: bytes) -> None:
+    """PoCL prefers what it once unpacked from a binary, or compiled from it later, to the binary itself."""
+    entry = _POCL_ENTRY.match(binary)
+    if entry and _pocl_folder:
+        folder = _pocl_folder / entry[1].decode()
+        with contextlib.suppress(OSError):
+            for path in [*folder.glob("program.bc"), *(folder.glob("*/*/*.so") if b"\x7fELF" in binary else ())]:
+                content = path.read_bytes()
+                is_packed = struct.pack("<I", len(content)) + content in binary if content else False
+                if not is_packed and not _is_whole_library(content):
+                    path.unlink()
+
+
+def _is_whole_library(content: bytes) -> bool:
+    """An ELF file ends with its table of sections."""
+    if len(content) < 64 or not content.startswith(b"\x7fELF"):
+        return False
+    start, size, count = struct.unpack_from("=40xQ10xHH" if content[4] == 2 else "=32xI10xHH", content)
+    return bool(start + size * count <= len(content))
+
+
+def _has_room(folder: Path) -> bool:
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    is_writable = nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+    return is_writable and shutil.disk_usage(nearest).free >= _LEAST_FREE_BYTES
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
