@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ocl4dnn import Error
-from ocl4dnn.layers import Pool
+from ocl4dnn.layers import from_prototxt
 from ocl4dnn.layers.activations import PReLU, ReLU
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.testing import check_layer
@@ -53,11 +53,10 @@ def test_the_reference_gets_the_learned_blobs():
         check_layer(PReLU(), reference, X, params=[[1, 2, 3]])
 
 
-def test_a_mask_must_be_equal_whatever_the_tolerance():
-    ramp = np.arange(8.0).reshape(1, 1, 2, 4)
-    pool, top = Pool(kernel_size=2, stride=2, mask=True), np.reshape([5.0, 7.0], (1, 1, 1, 2))
-    check_layer(pool, lambda x: (top, top.astype(int)), ramp)
+def test_integer_tops_must_be_equal_whatever_the_tolerance():
+    ramp, split = np.arange(16).reshape(X.shape), from_prototxt('layer { type: "Split" top: "a" top: "b" }')
+    check_layer(split, lambda x: (x + 1, ramp), ramp, tolerance=0.5)
     with pytest.raises(AssertionError, match="top 1"):
-        check_layer(pool, lambda x: (top, top.astype(int) - 1), ramp, tolerance=0.5)
+        check_layer(split, lambda x: (x, ramp + 1), ramp, tolerance=0.5)
     with pytest.raises(Error, match="reference returned 1"):
-        check_layer(pool, lambda x: top, ramp)
+        check_layer(split, lambda x: x, ramp)

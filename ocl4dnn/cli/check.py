@@ -3,7 +3,6 @@
 import argparse
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ocl4dnn.cli import FAILED, REFUSED, complain, printing
 from ocl4dnn.cli.loading import load, load_plugins, open_net
@@ -16,7 +15,6 @@ from ocl4dnn.cli.options import (
     not_negative,
 )
 from ocl4dnn.errors import Error
-from ocl4dnn.model import TEST
 from ocl4dnn.net import Net
 from ocl4dnn.regression import recording
 from ocl4dnn.regression.case import DESCRIPTION, Case, find_cases
@@ -25,8 +23,7 @@ from ocl4dnn.regression.description import Description
 from ocl4dnn.regression.outcome import LayerOutcome, Outcome
 from ocl4dnn.regression.stepping import starting_values, walk
 
-# Options that a case settles for itself, with the values that they have when they are not given.
-_SETTLED_BY_CASE: dict[str, Any] = {"input": [], "shape": [], "stage": [], "phase": TEST, "level": 0, "seed": 0}
+_SETTLED_BY_CASE = ("input", "shape", "seed", "mean", "scale", "channel_order", "keep_size", "phase", "level", "stage")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -89,9 +86,11 @@ def _require_consistent(args: argparse.Namespace, targets: list[Path]) -> None:
         raise Error(f"{net}: a net needs --against DEVICE or --precision to compare with; a recorded case is a folder")
     if args.update and (net or args.against or args.isolate or args.weights or args.precision != "fp32"):
         raise Error("--update records a case as it stands, in fp32: no NET, --against, --isolate or --weights")
-    for name, usual in _SETTLED_BY_CASE.items():
-        if getattr(args, name) != usual and not all(map(_is_net, targets)):
-            raise Error(f"--{name} applies to a prototxt; a case has its own")
+    parser = argparse.ArgumentParser()
+    add_arguments(parser)
+    for name in _SETTLED_BY_CASE:
+        if repr(getattr(args, name)) != repr(parser.get_default(name)) and not all(map(_is_net, targets)):
+            raise Error(f"--{name.replace('_', '-')} applies to a prototxt; a case has its own inputs and state")
 
 
 def _check_and_update(target: Path, args: argparse.Namespace, updated: list[str]) -> Outcome | None:

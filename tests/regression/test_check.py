@@ -103,6 +103,7 @@ def test_a_check_of_nothing_is_no_pass(case, tmp_path):
     assert "holds no case" in refusal("check", tmp_path / "empty")
     assert "needs --against" in refusal("check", SHAPES)
     assert "--input applies to a prototxt" in refusal("check", case, "--input", STAR)
+    assert "--scale applies to a prototxt" in refusal("check", case, "--scale", "1,2,3")
     assert "--update" in refusal("check", case, "--update", "--precision", "fp16")
     append(case, 'skip: ["*"]')
     assert "nothing is compared" in refusal("check", case)
