@@ -8,7 +8,7 @@
 INLINE Pooled gather_team(Team team, Pooled own) {
     FloatLanes total = {own.total}, weight = {own.weight};
     IntLanes where = {own.where};
-    UNROLL for (int lane = 0; lane < WIDTH; ++lane) {
+    REDUCING for (int lane = 0; lane < WIDTH; ++lane) {
         const float mine = total.at[lane];
         total.at[lane] = over_team(team, METHOD == POOL_MAX ? GREATEST : SUM, mine);
         if (METHOD == POOL_STOCHASTIC) weight.at[lane] = over_team(team, SUM, weight.at[lane]);

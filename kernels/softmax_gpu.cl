@@ -25,7 +25,7 @@ typedef floats Summary;
 #define SUM_OF(vector) (vector)
 INLINE floats over_line(Team team, Reduction how, floats value) {
     FloatLanes lanes = {value};
-    UNROLL for (int i = 0; i < WIDTH; ++i) lanes.at[i] = over_team(team, how, lanes.at[i]);
+    REDUCING for (int i = 0; i < WIDTH; ++i) lanes.at[i] = over_team(team, how, lanes.at[i]);
     return lanes.all;
 }
 #else

@@ -10,6 +10,13 @@
 
 #define TEAM_KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 
+// For a loop that reduces in each pass. Some compilers take minutes over many copies of the barriers.
+#if EXCHANGE == BY_WARP
+#define REDUCING UNROLL
+#else
+#define REDUCING _Pragma("nounroll")
+#endif
+
 typedef struct {
     int across, size, member;
     uint task;
@@ -80,16 +87,22 @@ INLINE float over_team(Team team, Reduction how, float value) {
 
 #else
 
+// Up to sixteen members gather the others' values, and then all read theirs. That takes fewer barriers than a tree.
 INLINE float over_team(Team team, Reduction how, float value) {
-    local float *own = team.scratch + get_local_id(0);
+    local float *first = team.scratch + get_local_id(0) - team.member * team.across;
+    const int gatherers = min(team.size, 16);
     barrier(CLK_LOCAL_MEM_FENCE);
-    *own = value;
+    first[team.member * team.across] = value;
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int step = team.size / 2; step; step /= 2) {
-        if (team.member < step) *own = combine(how, *own, own[step * team.across]);
-        barrier(CLK_LOCAL_MEM_FENCE);
+    if (team.member < gatherers) {
+        for (int at = team.member + gatherers; at < team.size; at += gatherers)
+            value = combine(how, value, first[at * team.across]);
+        first[team.member * team.across] = value;
     }
-    return own[-team.member * team.across];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    value = identity(how);
+    for (int at = 0; at < gatherers; ++at) value = combine(how, value, first[at * team.across]);
+    return value;
 }
 
 #endif

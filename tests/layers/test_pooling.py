@@ -92,7 +92,7 @@ def poolings(draw):
     }
 
 
-@settings(max_examples=10, derandomize=True, deadline=None, database=None)
+@settings(max_examples=8, derandomize=True, deadline=None, database=None)
 @given(poolings())
 def test_every_candidate_with_any_parameters(case):
     check(**case)

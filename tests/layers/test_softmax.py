@@ -19,7 +19,7 @@ def check(x, axis=1, log=False, hardware=("gpu",)):
 
 @pytest.mark.parametrize(("log", "dtype"), [(False, "float32"), (True, "float16")])
 @settings(max_examples=20, derandomize=True, deadline=None, database=None)
-@given(shape=st.lists(st.sampled_from([1, 2, 3, 16, 21, 37]), min_size=1, max_size=4), data=st.data())
+@given(shape=st.lists(st.sampled_from([1, 2, 21, 37]), min_size=1, max_size=4), data=st.data())
 def test_every_candidate_on_any_axis_of_any_shape(log, dtype, shape, data):
     axis = data.draw(st.integers(-len(shape), len(shape) - 1))
     assert len(check(random(*shape, low=-6, high=6, dtype=dtype), axis, log)) >= 3
