@@ -32,11 +32,13 @@ def _opencv(files: Files) -> Forward:
     import cv2
 
     net = cv2.dnn.readNetFromCaffe(str(files.prototxt), str(files.weights))
+    known = net.getLayerNames()  # it names some layers after their tops
+    names = [layer if layer in known else blob for layer, blob in zip(files.output_layers, files.outputs, strict=True)]
 
     def forward(inputs: Inputs) -> list[Any]:
         for name, array in inputs.items():
             net.setInput(array, name)
-        return list(net.forward(files.output_layers))
+        return list(net.forward(names))
 
     return forward
 

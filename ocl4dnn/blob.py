@@ -112,7 +112,7 @@ class Blob(_Shaped):
                     self._memory = np.zeros(nbytes, np.uint8)
                 except MemoryError as error:
                     raise OutOfMemory(f"{self._name}: the host is out of memory ({error})") from error
-        return self._memory[:nbytes].view(np.float32).reshape(self._shape)
+        return np.ndarray(self._shape, np.float32, self._memory)
 
     def _use(self, mirror: Mirror) -> None:
         mirror.host[self._memory.size :] = 0

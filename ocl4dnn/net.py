@@ -185,14 +185,15 @@ class Net:
 
         on_device = is_device_array(values)
         if not on_device:
-            values = as_floats(values, fail)
-            if (1,) * (len(blob.shape) - values.ndim) + values.shape == blob.shape:
+            values = as_floats(values, fail).astype(np.float32, copy=False)
+            if values.ndim < len(blob.shape) and (1,) * (len(blob.shape) - values.ndim) + values.shape == blob.shape:
                 values = values.reshape(blob.shape)  # pycaffe broadcasts, so scripts leave out leading axes of one
         elif values.context != self.queue.context:
             fail("the array belongs to another context; make it on net.queue, or the net with device=its queue")
         elif values.dtype != np.float32 or not values.flags.c_contiguous:
             fail("a device array must be float32 and C-contiguous")
-        blob.reshape(values.shape)
+        if values.shape != blob.shape:
+            blob.reshape(values.shape)
         # On a GPU the blob's pinned memory is the quicker way, and an array that the caller holds must be filled.
         if is_read and (on_device or (self._stream.device.shares_memory and not blob._has_host_memory)):
             return values

@@ -78,6 +78,12 @@ def test_a_blob_that_is_read_after_every_pass_gets_stored_with_the_same_bits(wei
     assert_close(net.blobs["act"].data, np.maximum(mixed(-X), 0))
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float64", "uint8", ">f4"])
+def test_inputs_of_any_real_type_and_order(net, dtype):
+    x = np.asfortranarray((X * 9 + 9).astype(dtype))
+    assert_close(net.forward(data=x)["act"], np.maximum(mixed(x), 0))
+
+
 def test_an_array_given_to_forward_is_not_kept(net):
     x = X.copy()
     net.forward(data=x)

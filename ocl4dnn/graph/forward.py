@@ -32,6 +32,7 @@ class ForwardPass:
         self._arrange({value for value in self._shown if value.name in wanted or value in silenced})
         self._read = {value for segment in self._segments for value in segment.reads}
         self.sources = sorted(self._read - {value for node in nodes for value in node.tops})
+        self._source_names = {value.name for value in self.sources}
         self._memory: defaultdict[Value, Growing] = defaultdict(functools.partial(Growing, stream.device))
         self.plans: list[Plan] = []
         """Those of the last run."""
@@ -46,7 +47,7 @@ class ForwardPass:
         ]
 
     def reads(self, name: str) -> bool:
-        return any(value.name == name for value in self.sources)
+        return name in self._source_names
 
     def run(self, given: Mapping[str, Any], *, to_host: bool = True, timings: list[Timing] | None = None) -> None:
         """Inputs come from their blobs, but for those given as dense float32 arrays, on either side."""
@@ -106,10 +107,12 @@ class ForwardPass:
         plan = segment.plan(shapes, stream.device, self._options)
         self.plans.append(plan)
         sources = [self._buffer(value, shapes[value]) for value in segment.reads]
-        shapes.update((value, plan.shapes[value]) for value in segment.carried)
-        carried = [self._buffer(value, shapes[value]) for value in segment.carried]
+        written = []
+        for value in segment.carried:
+            shapes[value] = plan.shapes[value]
+            written.append(self._buffer(value, shapes[value]))
         results = [self._result_buffer(value, plan.shapes[value]) for value in segment.stored]
-        written = carried + results
+        written += results
         for node, state_shapes in plan.stateful:
             old, new = node.states.advance(state_shapes, stream)
             sources += old
@@ -123,7 +126,7 @@ class ForwardPass:
         for value, buffer in zip(segment.stored, results, strict=True):
             blob = self._blobs[value.name]
             if to_host:
-                self._transfers.append(download(stream.queue, blob.data, buffer))
+                self._transfers.append(download(stream.queue, blob._host_array(), buffer))
             else:
                 blob._expect(blob.shape, _Download(stream, buffer))
         self._replays[index].record(plan, sources)

@@ -28,7 +28,7 @@ class Replay:
 
     def habits(self) -> list[Value]:
         """Values that were read after both of the last two passes, as features are, and that a pass could store."""
-        if self._plan and self._asked == self._asked_before and len(self._asked) <= _MOST_SINGLY:
+        if self._asked and self._plan and self._asked == self._asked_before and len(self._asked) <= _MOST_SINGLY:
             return [value for value in self._asked if self._plan.keeps_apart(value)]
         return []
 

@@ -1,10 +1,8 @@
 """One OpenCL device in one context, with what is shared by everything that runs on it."""
 
-import contextlib
 import copy
 import dataclasses
 import platform
-from collections.abc import Iterator
 from typing import Any
 
 import pyopencl as cl
@@ -53,15 +51,24 @@ class Device:
             return OutOfMemory(f"{self.name} is out of memory; try a smaller batch or input ({error})")
         return Error(f"OpenCL failed on {self.name}: {error}")
 
-    @contextlib.contextmanager
-    def explained(self) -> Iterator[None]:
-        """Turn the driver's exceptions into ours."""
+    def explained(self) -> "_Explained":
+        """A context that turns the driver's exceptions into ours."""
+        return _Explained(self)
+
+
+class _Explained:
+    """Not a generator, which would cost a small net a twentieth of its time."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+
+    def __enter__(self) -> None:
         claim_process()
-        try:
-            yield
-        except cl.Error as error:
-            raise self.explain(error) from error
-        except MemoryError as error:
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, cl.Error):
+            raise self._device.explain(error) from error
+        if isinstance(error, MemoryError):
             raise OutOfMemory(f"the host is out of memory; try a smaller batch or input ({error})") from error
 
 

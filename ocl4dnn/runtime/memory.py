@@ -18,6 +18,8 @@ Array = NDArray[Any]
 _PAGE = 4096
 _LEAST_BYTES = 64  # OpenCL has no empty buffer
 _FLAGS = cl.mem_flags
+# What enqueue_copy calls, after taking longer to choose than a small copy takes.
+_enqueue_write, _enqueue_read = cl._cl._enqueue_write_buffer, cl._cl._enqueue_read_buffer
 _serials = itertools.count()
 
 
@@ -136,9 +138,9 @@ class Mirror:
 
 def upload(queue: cl.CommandQueue, buffer: cl.Buffer, array: Array) -> cl.Event | None:
     """Start a copy to the device. Dropping the event waits for it."""
-    return cl.enqueue_copy(queue, buffer, array, is_blocking=False) if array.size else None
+    return _enqueue_write(queue, buffer, array, 0, None, False) if array.size else None
 
 
 def download(queue: cl.CommandQueue, array: Array, buffer: cl.Buffer, offset: int = 0) -> cl.Event | None:
     """Start a copy to the host, which costs nothing if the array is the buffer's memory. Dropping the event waits."""
-    return cl.enqueue_copy(queue, array, buffer, src_offset=offset, is_blocking=False) if array.size else None
+    return _enqueue_read(queue, buffer, array, offset, None, False) if array.size else None
