@@ -40,7 +40,7 @@ th, td { text-align: left; padding: .15rem .6rem; border-bottom: 1px solid var(-
 tr.ok td:last-child { color: var(--ok); } tr.bad td:last-child { color: var(--bad); font-weight: 600; }
 summary { cursor: pointer; margin: 1rem 0 .5rem; font-weight: 600; }
 figure { margin: 0; } .maps { display: flex; flex-wrap: wrap; gap: 1rem; }
-.maps figure { flex: 1 1 14rem; } .maps img { width: 100%; image-rendering: pixelated; }
+.maps figure { flex: 1 1 14rem; } .maps img { width: 100%; }
 svg { width: 100%; } svg text { fill: var(--soft); font-size: 12px; } svg line { stroke: var(--faint); }
 svg .bound { fill: none; stroke: var(--soft); stroke-dasharray: 5 4; }
 svg circle.ok { fill: var(--ok); stroke: var(--ok); } svg circle.bad { fill: var(--bad); stroke: var(--bad); }
