@@ -17,6 +17,9 @@ INLINE int take_digit(int *number, Divisor divisor) {
     return whole - *number * divisor.s0;
 }
 
+// `pointer + index` for an index that is summed in `uint`. Compilers widen each term of a signed sum to 64 bits.
+#define AT(pointer, index) ((pointer) + (int)(index))
+
 // Positions and sizes are (y, x).
 INLINE bool is_inside(int y, int x, int2 size) { return ((uint)y < (uint)size.s0) & ((uint)x < (uint)size.s1); }
 
@@ -37,17 +40,8 @@ INLINE int block_start(int block, int length, int dilation) {
     INLINE float##n load_or_zero_half##n(const global half *p, bool present) {          \
         Bits bits = 0;                                                                   \
         if (present) bits = *(const global Bits *)p;                                     \
-        return UNPACK##n(bits);                                                          \
+        return vload_half##n(0, (const private half *)&bits);                            \
     }
-#if PTX
-#define UNPACK2(b) unpack_halves(b)
-#define UNPACK4(b) (float4)(unpack_halves(b.x), unpack_halves(b.y))
-#define UNPACK8(b) (float8)(unpack_halves(b.x), unpack_halves(b.y), unpack_halves(b.z), unpack_halves(b.w))
-#else
-#define UNPACK2(b) vload_half2(0, (const private half *)&b)
-#define UNPACK4(b) vload_half4(0, (const private half *)&b)
-#define UNPACK8(b) vload_half8(0, (const private half *)&b)
-#endif
 DEFINE_LOAD_OR_ZERO(2, uint)
 DEFINE_LOAD_OR_ZERO(4, uint2)
 DEFINE_LOAD_OR_ZERO(8, uint4)

@@ -1,5 +1,6 @@
 // Depthwise convolution. A work-item owns WIDTH channels of BLOCK_Y x BLOCK_X outputs, and loads each input once.
-// Weights are taps x channels. Constants: those above; TYPE; WINDOW_, STRIDE_ and DILATION_ with Y and X.
+// Weights are packed as runs x taps x RUN vectors, so that one address serves all taps.
+// Constants: those above; TYPE; WINDOW_, STRIDE_ and DILATION_ with Y and X.
 #include "convolution_gpu.h"
 
 #define SPAN_Y ((BLOCK_Y - 1) * STRIDE_Y + WINDOW_Y)
@@ -15,8 +16,9 @@ kernel void depthwise(TENSOR(const TYPE, source), int source_pitch, int2 source_
     const int first_x = block_start(take_digit(&image, blocks_x), BLOCK_X, DILATION_X);
     const int first_y = block_start(take_digit(&image, blocks_y), BLOCK_Y, DILATION_Y);
     if (image >= images) return;
-    source += source_offset + image * source_size.s0 * source_size.s1 * source_pitch + channel;
-    weights += weights_offset + channel;
+    const uint start = source_offset + image * source_size.s0 * source_size.s1 * source_pitch + channel;
+    const global float *taps =
+        AT(weights, (uint)weights_offset + channel / (WIDTH * RUN) * (WINDOW_Y * WINDOW_X - 1) * WIDTH * RUN + channel);
 
     Vector sums[BLOCK_Y][BLOCK_X];
     UNROLL for (int i = 0; i < BLOCK_Y * BLOCK_X; ++i)
@@ -27,13 +29,14 @@ kernel void depthwise(TENSOR(const TYPE, source), int source_pitch, int2 source_
         Vector line[SPAN_X];
         UNROLL for (int column = 0; column < SPAN_X; ++column) {
             const int x = first_x * STRIDE_X - pad.s1 + column * DILATION_X;
-            line[column] = LOAD_OR_ZERO(TYPE, WIDTH, source + (y * source_size.s1 + x) * source_pitch, is_inside(y, x, source_size));
+            const uint place = start + ((uint)y * source_size.s1 + x) * source_pitch;
+            line[column] = LOAD_OR_ZERO(TYPE, WIDTH, AT(source, place), is_inside(y, x, source_size));
         }
         UNROLL for (int i = 0; i < BLOCK_Y; ++i) {
             const int tap_y = row - i * STRIDE_Y;
             if (tap_y < 0 || tap_y >= WINDOW_Y) continue;
             UNROLL for (int tap_x = 0; tap_x < WINDOW_X; ++tap_x) {
-                const Vector weight = LOAD_ALIGNED(float, WIDTH, weights + (tap_y * WINDOW_X + tap_x) * vectors.s0 * WIDTH);
+                const Vector weight = LOAD_ALIGNED(float, WIDTH, taps + (tap_y * WINDOW_X + tap_x) * WIDTH * RUN);
                 UNROLL for (int j = 0; j < BLOCK_X; ++j) sums[i][j] += line[j * STRIDE_X + tap_x] * weight;
             }
         }
@@ -45,6 +48,6 @@ kernel void depthwise(TENSOR(const TYPE, source), int source_pitch, int2 source_
         COMPUTE_NOW(sums[i / BLOCK_X][i % BLOCK_X]);
         if (is_inside(y, x, target_size))
             STORE_ALIGNED(TYPE, WIDTH, EPILOGUE(sums[i / BLOCK_X][i % BLOCK_X], pixel, channel),
-                          target + target_offset + pixel * target_pitch + channel);
+                          AT(target, (uint)target_offset + pixel * target_pitch + channel));
     }
 }

@@ -18,6 +18,16 @@ INLINE int place(uint row, uint chunk) {
     return row * CHUNKS + (chunk ^ (CHUNKS < 8 ? row * CHUNKS / 8 % CHUNKS : row % 8));
 }
 
+typedef VECTOR(WIDTH) Vector;
+
+INLINE Vector as_vector(const float *values) {
+#if WIDTH == 4
+    return (float4)(values[0], values[1], values[2], values[3]);
+#else
+    return (float8)(values[0], values[1], values[2], values[3], values[4], values[5], values[6], values[7]);
+#endif
+}
+
 #include "convolution_gpu_loader.h"
 // Each of these gives a work-item SUM_ROWS x SUM_VECTORS vectors of sums, and defines row_of, column_of, accumulate.
 #if MATRIX_UNITS
@@ -30,16 +40,6 @@ INLINE int place(uint row, uint chunk) {
 #define EXCHANGE_CHUNKS (SLICES > 1 ? ITEMS * SUMS * WIDTH / 4 : 0)
 #define LOCAL_CHUNKS (STAGES * STAGE_CHUNKS > EXCHANGE_CHUNKS ? STAGES * STAGE_CHUNKS : EXCHANGE_CHUNKS)
 #define RESULTS CEIL_DIV(SUMS, SLICES)
-
-typedef VECTOR(WIDTH) Vector;
-
-INLINE Vector as_vector(const float *values) {
-#if WIDTH == 4
-    return (float4)(values[0], values[1], values[2], values[3]);
-#else
-    return (float8)(values[0], values[1], values[2], values[3], values[4], values[5], values[6], values[7]);
-#endif
-}
 
 // One barrier a step is enough: the stage that is refilled is the one that the step before has used.
 INLINE void run_steps(float sums[SUM_ROWS][SUM_VECTORS][WIDTH], local uint4 *stages, Loader *loader,
@@ -113,7 +113,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
     , Divisor cell_channels, Divisor cell_width, int cell_height, int2 crop, int2 target_size
 #endif
     EPILOGUE_PARAMS) {
-    local Vector memory[LOCAL_CHUNKS * 4 / WIDTH];
+    // An asynchronous copy into a misaligned line is split in two.
+    local Vector memory[LOCAL_CHUNKS * 4 / WIDTH] __attribute__((aligned(128)));
 
     // Neighbouring work-groups read the same rows, which then come from the cache.
     int row_tile = get_group_id(0);
@@ -121,7 +122,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
     const Geometry geometry = {source_strides, width, height, tap_depth, window_width, source_size, stride, pad,
                                dilation, window_height, group_inputs, rows};
     Loader loader;
-    aim(&loader, &geometry, source + source_offset + group * group_inputs * source_strides.s1, row_tile * ROWS,
+    aim(&loader, &geometry, source, source_offset + group * group_inputs * source_strides.s1, row_tile * ROWS,
         weights + weights_offset + (size_t)(group * column_tiles.s0 + column_tile) * steps * WEIGHT_CHUNKS);
 
     float sums[SUM_ROWS][SUM_VECTORS][WIDTH];
@@ -135,7 +136,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
     collect(results, sums, memory, member, slice);
 
     // No branch comes before the last load of an operand, so that all of them are under way together.
-    int places[RESULTS];
+    const uint start = target_offset + cut * target_cut_stride;
+    uint places[RESULTS];
     bool wanted[RESULTS];
     UNROLL for (int i = 0; i < RESULTS; ++i) {
         const uint vector = i * SLICES + slice;
@@ -149,11 +151,10 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
         wanted[i] &= spread_cell(&pixel, &channel, &geometry, &cells);
 #endif
         channel += group * group_outputs;
-        results[i] = EPILOGUE(results[i] + LOAD_ALIGNED(float, WIDTH, bias + bias_offset + channel), pixel, channel);
+        results[i] = EPILOGUE(results[i] + LOAD_ALIGNED(float, WIDTH, AT(bias, (uint)bias_offset + channel)), pixel, channel);
         COMPUTE_NOW(results[i]);
-        places[i] = pixel * target_pitch + channel;
+        places[i] = start + pixel * target_pitch + channel;
     }
-    target += target_offset + cut * target_cut_stride;
     UNROLL for (int i = 0; i < RESULTS; ++i)
-        if (wanted[i]) STORE_ALIGNED(TARGET_TYPE, WIDTH, results[i], target + places[i]);
+        if (wanted[i]) STORE_ALIGNED(TARGET_TYPE, WIDTH, results[i], AT(target, places[i]));
 }

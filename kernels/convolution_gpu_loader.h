@@ -7,7 +7,7 @@
 #define WINDOWS 1  // any window, on channels-last vectors
 #define SCALARS 2  // any window and any strides, one value at a time
 
-#define HALF_STAGES (WIDTH == 8)
+#define NOWHERE INT_MIN
 #define ROWS_AT_ONCE (ITEMS / CHUNKS)
 #define ROW_PASSES CEIL_DIV(ROWS, ROWS_AT_ONCE)
 #define WEIGHT_PASSES CEIL_DIV(WEIGHT_CHUNKS, ITEMS)
@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     const global SOURCE_TYPE *source;
     const global uint4 *weights;
-    int corner[ROW_PASSES], y[ROW_PASSES], x[ROW_PASSES];  // where each row's window begins
+    uint corner[ROW_PASSES], y[ROW_PASSES], x[ROW_PASSES];  // where each row's window begins
     uint4 held_rows[ROW_PASSES], held_weights[WEIGHT_PASSES];
 } Loader;
 
@@ -55,41 +55,42 @@ INLINE bool has_weights(int pass) {
 }
 
 // Rows past the end repeat the last one, and their sums are dropped.
-INLINE void aim(Loader *loader, const Geometry *geometry, const global SOURCE_TYPE *source, int first_row,
-                const global uint4 *weights) {
+INLINE void aim(Loader *loader, const Geometry *geometry, const global SOURCE_TYPE *source, uint start,
+                int first_row, const global uint4 *weights) {
     loader->source = source;
-    loader->weights = weights + get_local_id(0);
+    loader->weights = weights;
     UNROLL for (int pass = 0; pass < ROW_PASSES; ++pass) {
         int image = min(first_row + (int)own_row(pass), geometry->rows - 1);
         const int x = take_digit(&image, geometry->width) * geometry->stride.s1 - geometry->pad.s1;
         const int y = take_digit(&image, geometry->height) * geometry->stride.s0 - geometry->pad.s0;
-        loader->corner[pass] = image * geometry->strides.s0 + y * geometry->strides.s2 + x * geometry->strides.s3;
+        loader->corner[pass] = start + image * geometry->strides.s0 + y * geometry->strides.s2 + x * geometry->strides.s3;
         loader->y[pass] = y;
         loader->x[pass] = x;
     }
 }
 
-// What lies at `depth`, counted in the unit of `tap_depth`. No channels are left once the window has ended.
+// What lies at `depth`, counted in the unit of `tap_depth`. Past the window's end, it is outside every plane.
 INLINE Tap tap_at(int depth, const Geometry *geometry) {
     if (READING == POINTS) return (Tap){0, 0, depth * WIDTH, geometry->channels - depth * WIDTH};
     const int channel = take_digit(&depth, geometry->tap_depth) * (READING == SCALARS ? 1 : WIDTH);
     const int x = take_digit(&depth, geometry->window_width) * geometry->dilation.s1, y = depth * geometry->dilation.s0;
     const int offset = y * geometry->strides.s2 + x * geometry->strides.s3 +
                        channel * (READING == SCALARS ? geometry->strides.s1 : 1);
-    return (Tap){y, x, offset, depth < geometry->window_height ? geometry->channels - channel : 0};
+    return (Tap){depth < geometry->window_height ? y : NOWHERE, x, offset, geometry->channels - channel};
 }
 
 INLINE bool is_present(const Loader *loader, const Geometry *geometry, int pass, Tap tap) {
-    const bool inside = is_inside(loader->y[pass] + tap.y, loader->x[pass] + tap.x, geometry->source_size);
-    return (tap.channels_left > 0) & (READING == POINTS | inside);
+    if (READING == POINTS) return tap.channels_left > 0;
+    return is_inside(loader->y[pass] + tap.y, loader->x[pass] + tap.x, geometry->source_size);
 }
 
 INLINE uint4 as_chunk(const float *v) {
-#if HALF_STAGES
-    return (uint4)(pack_halves((float2)(v[0], v[1])), pack_halves((float2)(v[2], v[3])),
-                   pack_halves((float2)(v[4], v[5])), pack_halves((float2)(v[6], v[7])));
+#if WIDTH == 8
+    uint4 bits;
+    vstore_half8(as_vector(v), 0, (private half *)&bits);
+    return bits;
 #else
-    return as_uint4((float4)(v[0], v[1], v[2], v[3]));
+    return as_uint4(as_vector(v));
 #endif
 }
 
@@ -100,7 +101,7 @@ INLINE void fetch_scalars(Loader *loader, const Geometry *geometry, int chunk) {
         UNROLL for (int pass = 0; pass < ROW_PASSES; ++pass) {
             values[pass][lane] = 0.0f;
             if (is_present(loader, geometry, pass, tap))
-                values[pass][lane] = LOAD(SOURCE_TYPE, 1, loader->source + (loader->corner[pass] + tap.offset));
+                values[pass][lane] = LOAD(SOURCE_TYPE, 1, AT(loader->source, loader->corner[pass] + tap.offset));
         }
     }
     UNROLL for (int pass = 0; pass < ROW_PASSES; ++pass) loader->held_rows[pass] = as_chunk(values[pass]);
@@ -110,12 +111,12 @@ INLINE void fetch_vectors(Loader *loader, const Geometry *geometry, int chunk, l
     const Tap tap = tap_at(chunk, geometry);
     UNROLL for (int pass = 0; pass < ROW_PASSES; ++pass) {
         if (!has_row(pass)) continue;
-        const global SOURCE_TYPE *from = loader->source + (loader->corner[pass] + tap.offset);
+        const global SOURCE_TYPE *from = AT(loader->source, loader->corner[pass] + tap.offset);
         const bool present = is_present(loader, geometry, pass, tap);
 #if ASYNC_ROWS
         const int bytes = !present ? 0 : RAGGED ? min(tap.channels_left, WIDTH) * (16 / WIDTH) : 16;
         local uint4 *to = stage + place(own_row(pass), own_chunk());
-        if (CACHED % 2 && READING == WINDOWS) start_cached_copy(to, from, bytes);
+        if (READING == WINDOWS) start_cached_copy(to, from, bytes);
         else start_copy(to, from, bytes);
 #else
         uint4 values = 0;
@@ -130,7 +131,7 @@ INLINE void fetch_vectors(Loader *loader, const Geometry *geometry, int chunk, l
 INLINE void fetch(Loader *loader, const Geometry *geometry, int step, local uint4 *stage) {
     if (READING == SCALARS) fetch_scalars(loader, geometry, step * CHUNKS + own_chunk());
     else fetch_vectors(loader, geometry, step * CHUNKS + own_chunk(), stage);
-    const global uint4 *weights = loader->weights + step * WEIGHT_CHUNKS;
+    const global uint4 *weights = AT(loader->weights, step * WEIGHT_CHUNKS + (uint)get_local_id(0));
     UNROLL for (int pass = 0; pass < WEIGHT_PASSES; ++pass) {
         if (!has_weights(pass)) continue;
 #if PTX

@@ -51,33 +51,3 @@ INLINE uint round_to_tf32(uint bits) {
     __asm__("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(as_float(bits)));
     return rounded;
 }
-
-INLINE uint pack_halves(float2 pair) {
-    uint bits;
-    __asm__("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(pair.y), "f"(pair.x));
-    return bits;
-}
-
-INLINE float2 unpack_halves(uint bits) {
-    float x, y;
-    __asm__("{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
-        : "=f"(x), "=f"(y) : "r"(bits));
-    return (float2)(x, y);
-}
-
-INLINE float4 ptx_load_half4(const global half *p) {
-    const uint2 bits = *(const global uint2 *)p;
-    return (float4)(unpack_halves(bits.x), unpack_halves(bits.y));
-}
-INLINE float8 ptx_load_half8(const global half *p) {
-    const uint4 bits = *(const global uint4 *)p;
-    return (float8)(unpack_halves(bits.x), unpack_halves(bits.y), unpack_halves(bits.z), unpack_halves(bits.w));
-}
-INLINE void ptx_store_half4(float4 v, global half *p) { *(global uint2 *)p = (uint2)(pack_halves(v.lo), pack_halves(v.hi)); }
-INLINE void ptx_store_half8(float8 v, global half *p) {
-    *(global uint4 *)p = (uint4)(pack_halves(v.s01), pack_halves(v.s23), pack_halves(v.s45), pack_halves(v.s67));
-}
-#define load_aligned_half4 ptx_load_half4
-#define load_aligned_half8 ptx_load_half8
-#define store_aligned_half4 ptx_store_half4
-#define store_aligned_half8 ptx_store_half8

@@ -34,22 +34,22 @@ kernel void to_points(TENSOR(const TYPE, source), int pitch, int2 size, int inpu
     const float matrix[SPAN][SPAN] = {TO_POINTS};
     const Block block = own_block(vectors, blocks_x, blocks_y);
     if (block.image >= images) return;
-    source += source_offset + block.image * size.s0 * size.s1 * pitch + block.channel;
+    const uint start = source_offset + block.image * size.s0 * size.s1 * pitch + block.channel;
     const int channels = vectors.s0 * WIDTH;
-    points += points_offset + block.number * SPAN * SPAN * channels + block.channel;
+    const uint first_point = points_offset + block.number * SPAN * SPAN * channels + block.channel;
 
     Vector across[SPAN * SPAN];
     UNROLL for (int i = 0; i < SPAN; ++i) {
         Vector line[SPAN];
         UNROLL for (int j = 0; j < SPAN; ++j) {
             const int y = block.y - pad.s0 + i * DILATION_Y, x = block.x - pad.s1 + j * DILATION_X;
-            line[j] = LOAD_OR_ZERO(TYPE, WIDTH, source + (y * size.s1 + x) * pitch, is_inside(y, x, size));
+            line[j] = LOAD_OR_ZERO(TYPE, WIDTH, AT(source, start + ((uint)y * size.s1 + x) * pitch), is_inside(y, x, size));
             if (RAGGED) line[j] = block.channel + (int2)(0, 1) < inputs ? line[j] : 0.0f;  // spare channels may hold NaN
         }
         UNROLL for (int j = 0; j < SPAN; ++j) across[i * SPAN + j] = combine(matrix[j], line, 1);
     }
     UNROLL for (int i = 0; i < SPAN * SPAN; ++i)
-        STORE_ALIGNED(float, WIDTH, combine(matrix[i / SPAN], across + i % SPAN, SPAN), points + i * channels);
+        STORE_ALIGNED(float, WIDTH, combine(matrix[i / SPAN], across + i % SPAN, SPAN), AT(points, first_point + i * channels));
 }
 
 kernel void from_points(TENSOR(const float, points), TENSOR(const float, bias), TENSOR(TYPE, target), int pitch,
@@ -58,12 +58,12 @@ kernel void from_points(TENSOR(const float, points), TENSOR(const float, bias), 
     const Block block = own_block(vectors, blocks_x, blocks_y);
     if (block.image >= images) return;
     const int channels = vectors.s0 * WIDTH;
-    points += points_offset + block.number * SPAN * SPAN * channels + block.channel;
+    const uint first_point = points_offset + block.number * SPAN * SPAN * channels + block.channel;
 
     Vector across[SPAN * BLOCK];
     UNROLL for (int i = 0; i < SPAN; ++i) {
         Vector line[SPAN];
-        UNROLL for (int j = 0; j < SPAN; ++j) line[j] = LOAD_ALIGNED(float, WIDTH, points + (i * SPAN + j) * channels);
+        UNROLL for (int j = 0; j < SPAN; ++j) line[j] = LOAD_ALIGNED(float, WIDTH, AT(points, first_point + (i * SPAN + j) * channels));
         UNROLL for (int j = 0; j < BLOCK; ++j) across[i * BLOCK + j] = combine(matrix[j], line, 1);
     }
     const Vector shift = LOAD_ALIGNED(float, WIDTH, bias + bias_offset + block.channel);
@@ -72,6 +72,6 @@ kernel void from_points(TENSOR(const float, points), TENSOR(const float, bias), 
         const int pixel = (block.image * size.s0 + y) * size.s1 + x;
         const Vector sum = combine(matrix[i / BLOCK], across + i % BLOCK, BLOCK) + shift;
         if (is_inside(y, x, size))
-            STORE_ALIGNED(TYPE, WIDTH, EPILOGUE(sum, pixel, block.channel), target + target_offset + pixel * pitch + block.channel);
+            STORE_ALIGNED(TYPE, WIDTH, EPILOGUE(sum, pixel, block.channel), AT(target, (uint)target_offset + pixel * pitch + block.channel));
     }
 }

@@ -12,19 +12,27 @@ from ocl4dnn.runtime.capabilities import Capabilities
 if TYPE_CHECKING:
     from ocl4dnn.ops.convolution.op import Convolution
 
-_KINDS = ((gpu_direct.depthwise_offers, 2), (gpu_gemm.offers, 2), (gpu_winograd.offers, 1), (gpu_direct.direct_offers, 1))
-"""Each with the number of its offers that become candidates."""
+_KINDS = (gpu_direct.depthwise_offers, gpu_gemm.offers, gpu_winograd.offers, gpu_direct.direct_offers)
+_CONTENDERS = 10
+_HOPELESS = 2
+"""An offer that is expected to take this many times as long as the best is not worth a try."""
+_TRIFLING_TIME = 10
+"""Microseconds. The host needs as long for a launch, so tuning gains nothing."""
 
 
 def all_offers(op: "Convolution", device: Capabilities) -> list[Offer]:
-    return [offer for offers, _ in _KINDS for offer in offers(op, device)]
+    return [offer for offers in _KINDS for offer in offers(op, device)]
 
 
 def candidates(op: "Convolution", device: Capabilities) -> Iterator[Candidate]:
-    """The most promising of each kind, in the order of their expected times."""
-    if not op.source.size or not op.target.size:
+    """The offers that may well be the fastest, in the order of their expected times."""
+    offers = sorted(all_offers(op, device), key=attrgetter("cost")) if op.source.size and op.target.size else []
+    if not offers:
         return
-    by_cost = attrgetter("cost")
-    best = [offer for offers, count in _KINDS for offer in sorted(offers(op, device), key=by_cost)[:count]]
-    for offer in sorted(best, key=by_cost):
-        yield Candidate(offer.name, offer.launches)
+    best = offers[0].cost
+    by_tile: dict[str, Offer] = {}
+    for offer in offers:
+        by_tile.setdefault(offer.name.partition("_cuts")[0], offer)
+    for offer in list(by_tile.values())[: _CONTENDERS if best > _TRIFLING_TIME else 2]:
+        if offer.cost <= _HOPELESS * best:
+            yield Candidate(offer.name, offer.launches)

@@ -1,6 +1,7 @@
 """Convolutions on a GPU that are no matrix product worth tiling: depthwise ones, and those with narrow groups."""
 
 import math
+import operator
 from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ import numpy as np
 
 from ocl4dnn.ops.base import Argument, Launch, per_element
 from ocl4dnn.ops.constant import Array, Derived
+from ocl4dnn.ops.convolution.gpu_costs import blend, stream_time
 from ocl4dnn.ops.convolution.gpu_program import Offer, axis_defines, block_counts, divisor, padded_bias, program
 from ocl4dnn.ops.tensor import Tensor, ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
@@ -16,19 +18,36 @@ from ocl4dnn.runtime.capabilities import Capabilities
 if TYPE_CHECKING:
     from ocl4dnn.ops.convolution.op import Convolution
 
-_BLOCKS = ((1, 1), (1, 2), (2, 1), (2, 2), (1, 4), (4, 1), (2, 4), (4, 2), (4, 4), (7, 1), (7, 2))
-_MOST_UNROLLED = 450
+_BLOCKS = {
+    ("float32", False): ((7, 2, 4), (2, 4, 4), (2, 2, 4), (1, 1, 4)),
+    ("float32", True): ((2, 4, 4), (1, 2, 4), (1, 1, 4)),
+    ("float16", False): ((1, 4, 8), (2, 2, 4), (1, 1, 4)),
+    ("float16", True): ((1, 2, 8), (1, 1, 4)),
+}
+"""Rows, columns and channels of a depthwise work-item, by type and by whether there is a stride. Best first."""
+_LEAST_ITEMS = 256
+"""For each compute unit. With fewer, a smaller block is better."""
+_MOST_UNROLLED = 300
 """Vector multiply-adds in one depthwise work-item."""
+_RUN = 32
+
+_DIRECT_RATES = {1: 35e3, 4: 52e3}
+"""Multiply-adds in a microsecond on one compute unit, by the pixels of a work-item."""
+_DIRECT_STEP_TIME = 0.1
 
 
 def depthwise_offers(op: "Convolution", device: Capabilities) -> Iterator[Offer]:
-    if not op.is_depthwise or op.transposed or max(op.stride) > 4:
+    if not op.is_depthwise or op.transposed or any(map(operator.gt, op.stride, op.window)):
         return
-    for width in (4, 8) if op.target.dtype == "float16" else (4,):
-        for block in _BLOCKS:
-            if math.prod((*block, *op.window)) <= _MOST_UNROLLED and math.prod(block) * width <= 64:
-                name = f"depthwise_{block[0]}x{block[1]}x{width}"
-                yield Offer(block != (2, 2), name, partial(_depthwise, op, block, width, device))
+    streaming = stream_time(op.source.nbytes + op.target.nbytes, device)
+    for rank, (rows, columns, width) in enumerate(_BLOCKS[op.target.dtype, op.stride != (1, 1)]):
+        if rows * columns * math.prod(op.window) <= _MOST_UNROLLED:
+            covered = math.prod(block_counts(op, (rows, columns))) * rows * columns / math.prod(op.target.shape[2:])
+            too_few = op.target.size < _LEAST_ITEMS * device.compute_units * rows * columns * width
+            latency = 0.1 * rows * columns * width if too_few else 0.0
+            cost = blend(0.0, 0.0, streaming * (1 + 0.05 * rank) * covered**0.25) + latency
+            launches = partial(_depthwise, op, (rows, columns), width, device)
+            yield Offer(cost, f"depthwise_{rows}x{columns}x{width}", launches)
 
 
 def _depthwise(op: "Convolution", block: tuple[int, int], width: int, device: Capabilities) -> list[Launch]:
@@ -36,21 +55,35 @@ def _depthwise(op: "Convolution", block: tuple[int, int], width: int, device: Ca
     vectors, (down, across) = ceil_div(channels, width), block_counts(op, block)
     geometry = axis_defines(BLOCK=block, WINDOW=op.window, STRIDE=op.stride, DILATION=op.dilation)
     source, operands = program(
-        "convolution_gpu_depthwise.cl", op.steps, width, device, (), TYPE=op.target.ctype, **geometry
+        "convolution_gpu_depthwise.cl", op.steps, width, device, (), TYPE=op.target.ctype, RUN=_RUN, **geometry
     )
-    arguments: list[Argument] = [op.source, op.source.pitch, op.source.shape[2:], _by_taps(op, width), padded_bias(op)]
+    shape = (ceil_div(vectors, _RUN), math.prod(op.window), _RUN * width)
+    weights = Tensor.of(Derived(shape, _in_runs, (op.weights, shape)))
+    arguments: list[Argument] = [op.source, op.source.pitch, op.source.shape[2:], weights, padded_bias(op)]
     arguments += [op.target, op.target.pitch, op.target.shape[2:], batch]
     arguments += [divisor(vectors), divisor(across), divisor(down), op.pad, *operands]
     return [per_element(source, "depthwise", arguments, batch * down * across * vectors, device)]
 
 
+def _in_runs(weights: Array, shape: tuple[int, int, int]) -> Array:
+    runs, taps, channels = shape
+    padded = np.pad(weights.reshape(-1, taps), ((0, runs * channels - len(weights)), (0, 0)))
+    return padded.reshape(runs, channels, taps).transpose(0, 2, 1)
+
+
 def direct_offers(op: "Convolution", device: Capabilities) -> Iterator[Offer]:
-    if op.groups > 1 or op.target.shape[1] <= 4 or op.reads_any_strides:
-        for pixels in (1,) if op.transposed else (1, 4, 8):
-            yield Offer(1e3 + (pixels != 4), f"direct_{pixels}", partial(direct, op, pixels, device))
+    if op.groups == 1 and op.target.shape[1] > 4 and not op.reads_any_strides:
+        return
+    depth = math.prod(op.weights.shape[1:]) / (math.prod(op.stride) if op.transposed else 1)
+    products = op.target.size / op.target.shape[1] * round_up(op.target.shape[1], 4) * depth
+    streaming = 1.3 * stream_time(op.source.nbytes + op.target.nbytes, device)
+    for pixels in (1,) if op.transposed or op.is_depthwise else _DIRECT_RATES:
+        throughput = products / device.compute_units / _DIRECT_RATES[pixels]
+        cost = blend(throughput, (depth + 10) * _DIRECT_STEP_TIME * pixels**0.25, streaming)
+        yield Offer(cost, f"direct_{pixels}", partial(_direct, op, pixels, device))
 
 
-def direct(op: "Convolution", pixels: int, device: Capabilities) -> list[Launch]:
+def _direct(op: "Convolution", pixels: int, device: Capabilities) -> list[Launch]:
     batch, channels, height, width = op.target.shape
     vectors, count = ceil_div(channels, 4), batch * height * width
     source, operands = program(
@@ -68,7 +101,7 @@ def direct(op: "Convolution", pixels: int, device: Capabilities) -> list[Launch]
         TRANSPOSED=op.transposed,
         **axis_defines(WINDOW=op.window, STRIDE=op.stride, DILATION=op.dilation),
     )
-    arguments: list[Argument] = [op.source, op.source.strides, op.source.shape[2:], _by_taps(op, 4), padded_bias(op)]
+    arguments: list[Argument] = [op.source, op.source.strides, op.source.shape[2:], _by_taps(op), padded_bias(op)]
     arguments += [op.target, op.target.pitch, count, op.groups, divisor(vectors), divisor(width), divisor(height)]
     arguments += [op.pad, *operands]
     return [per_element(source, "direct", arguments, ceil_div(count, pixels) * vectors, device)]
@@ -82,8 +115,8 @@ def _lanes(op: "Convolution") -> str:
     return "SHARED_SCALARS" if op.reads_any_strides or op.weights.shape[1] % 4 else "SHARED_VECTORS"
 
 
-def _by_taps(op: "Convolution", width: int) -> Tensor:
-    shape = (*op.window, op.weights.shape[1], round_up(op.weights.shape[0], width))
+def _by_taps(op: "Convolution") -> Tensor:
+    shape = (*op.window, op.weights.shape[1], round_up(op.weights.shape[0], 4))
     return Tensor.of(Derived(shape, _outputs_last, (op.weights, shape)))
 
 

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from ocl4dnn.ops.base import Argument, Launch, per_element
 from ocl4dnn.ops.constant import filled
+from ocl4dnn.ops.convolution.gpu_costs import EXTRA_LAUNCH_TIME, stream_time
 from ocl4dnn.ops.convolution.gpu_product import SCALARS, Product, packed_weights, product_of
 from ocl4dnn.ops.convolution.gpu_program import Offer, divisor, has_ptx, padded_bias, program
-from ocl4dnn.ops.convolution.gpu_tiles import PORTABLE, Tile, cost, tiles
-from ocl4dnn.ops.tensor import Tensor, ceil_div
+from ocl4dnn.ops.convolution.gpu_tiles import PORTABLE, Tile, tiles
+from ocl4dnn.ops.tensor import ITEM_SIZES, Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 
 if TYPE_CHECKING:
@@ -35,11 +36,23 @@ def offers(op: "Convolution", device: Capabilities) -> Iterator[Offer]:
     if not (found := family_of(op, device)):
         return
     family, product = found
+    nbytes, sums_bytes = traffic(op), 4 * op.target.size
     for tile in tiles(family):
         if tile.fits(device):
             for cuts in (1,) if op.transposed else cut_counts(tile, product, device):
                 name = tile.name if cuts == 1 else f"{tile.name}_cuts{cuts}"
-                yield Offer(cost(tile, product, cuts, device), name, partial(launches, op, product, tile, cuts, device))
+                cost = tile.costs.of(tile.load(product, cuts, nbytes, device))
+                if cuts > 1:
+                    cost += EXTRA_LAUNCH_TIME + stream_time(2 * cuts * sums_bytes, device)
+                yield Offer(cost, name, partial(launches, op, product, tile, cuts, device))
+
+
+def traffic(op: "Convolution") -> int:
+    """The fewest bytes that must be read and written."""
+    skipped = math.prod(op.stride) if op.window == (1, 1) and not op.transposed else 1
+    residuals = sum(tensor.nbytes for tensor in op.inputs[1:] if not tensor.storage.constant)
+    weights = math.prod(op.weights.shape) * ITEM_SIZES[op.target.dtype]
+    return op.source.nbytes // skipped + residuals + weights + op.target.nbytes
 
 
 def cut_counts(tile: Tile, product: Product, device: Capabilities) -> list[int]:
@@ -83,7 +96,6 @@ def _multiply(op: "Convolution", product: Product, tile: Tile, cuts: int, device
         SLICES=tile.slices,
         STAGES=tile.stages,
         ITEMS=tile.items,
-        CACHED=tile.cached,
         MATRIX_UNITS=tile.matrix_units,
         READING=product.reading,
         RAGGED=vectors and inputs % width > 0,

@@ -1,16 +1,19 @@
 """The tiles of the GPU's matrix product, and the time that each is expected to take. Both come from gpu_tiles.yaml."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import yaml
 
-from ocl4dnn.ops.convolution.gpu_product import Product
+from ocl4dnn.ops.convolution.gpu_costs import Costs, Load, stream_time
+from ocl4dnn.ops.convolution.gpu_product import SCALARS, WINDOWS, Product
 from ocl4dnn.ops.tensor import ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 
 TABLE = Path(__file__).with_suffix(".yaml")
+_HOPPER_LOCAL_BYTES = 200_000
 PORTABLE = "portable"
 """The family of plain OpenCL C. The others use PTX, and are named after their precision."""
 
@@ -29,8 +32,7 @@ class Tile:
     stages: int
     registers: int = 0
     """A limit for the compiler, or 0."""
-    cached: int = 0
-    costs: tuple[float, ...] = ()
+    costs: Costs = field(default=Costs(), kw_only=True)
 
     @property
     def matrix_units(self) -> bool:
@@ -56,13 +58,11 @@ class Tile:
 
     @functools.cached_property
     def name(self) -> str:
-        kind = "mma" if self.matrix_units else "gemm"
-        shape = f"{self.rows}x{self.columns}x{self.depth}_own{self.own_rows}x{self.own_columns}"
-        return f"{kind}_{shape}_stages{self.stages}_s{self.slices}r{self.registers}c{self.cached}"
+        return f"{'mma' if self.matrix_units else 'gemm'}_{self.rows}x{self.columns}x{self.depth}"
 
     def fits(self, device: Capabilities) -> bool:
         # Hopper's driver reports 48 kB, as for every NVIDIA GPU, but grants what the hardware has.
-        room = 200_000 if device.ptx_level == 90 else device.local_memory
+        room = _HOPPER_LOCAL_BYTES if device.ptx_level == 90 else device.local_memory
         return self.items <= device.max_group_size and self.local_bytes < room
 
     def work_groups(self, product: Product) -> int:
@@ -71,15 +71,19 @@ class Tile:
     def steps(self, product: Product) -> int:
         return ceil_div(product.depth, self.depth)
 
+    def load(self, product: Product, cuts: int, traffic: int, device: Capabilities) -> Load:
+        """`traffic` counts the bytes of all tensors, each once."""
+        rounds = ceil_div(self.work_groups(product) * cuts, device.compute_units)
+        steps = ceil_div(self.steps(product), cuts)
+        streaming = stream_time(traffic, device)
+        return Load(rounds, steps, product.reading == WINDOWS, product.reading == SCALARS, streaming)
+
+
+@functools.cache
+def _table() -> Any:
+    return yaml.load(TABLE.read_text(encoding="utf-8"), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
 
 @functools.cache
 def tiles(family: str) -> list[Tile]:
-    table = yaml.safe_load(TABLE.read_text(encoding="utf-8"))
-    return [Tile(family, *row) for row in table["tiles"][family]]
-
-
-def cost(tile: Tile, product: Product, cuts: int, device: Capabilities) -> float:
-    load = ceil_div(tile.work_groups(product) * cuts, device.compute_units)
-    steps = ceil_div(tile.steps(product), cuts)
-    size = tile.rows * tile.columns * (1 + 32 / tile.rows + 32 / tile.columns)
-    return load * ((steps * tile.depth + 32) * size / 250e3 + steps * 0.05) + 6 * (cuts > 1)
+    return [Tile(family, *shape, costs=Costs(*costs)) for shape, costs in _table()["tiles"][family]]

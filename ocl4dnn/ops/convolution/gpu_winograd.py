@@ -11,6 +11,7 @@ import numpy as np
 from ocl4dnn.ops.base import Argument, Launch, per_element
 from ocl4dnn.ops.constant import Array, Derived, filled
 from ocl4dnn.ops.convolution import gpu_gemm
+from ocl4dnn.ops.convolution.gpu_costs import EXTRA_LAUNCH_TIME, stream_time
 from ocl4dnn.ops.convolution.gpu_program import (
     Offer,
     axis_defines,
@@ -34,13 +35,19 @@ _LEAST_CHANNELS = 16
 _WIDTH = 2
 
 
-def offers(op: "Convolution", device: Capabilities) -> Iterator[Offer]:
+def block_sizes(op: "Convolution", device: Capabilities) -> tuple[int, ...]:
+    """None for matrix units, whose rounding the transforms would magnify."""
     plain = op.groups == 1 and op.stride == (1, 1) and not op.transposed
     if not plain or min(op.weights.shape[:2]) < _LEAST_CHANNELS or (has_ptx(device) and op.precision != "fp32"):
-        return
-    for block in _BLOCKS.get(op.window, ()):
+        return ()
+    return _BLOCKS.get(op.window, ())
+
+
+def offers(op: "Convolution", device: Capabilities) -> Iterator[Offer]:
+    for block in block_sizes(op, device):
         inner = products(op, block)
-        transforms = 12 + (inner.source.nbytes + inner.target.nbytes + op.source.nbytes + op.target.nbytes) / 2.5e6
+        moved = inner.source.nbytes + op.source.nbytes, inner.target.nbytes + op.target.nbytes
+        transforms = sum(EXTRA_LAUNCH_TIME + stream_time(nbytes, device) for nbytes in moved)
         for offer in gpu_gemm.offers(inner, device):
             launches = functools.partial(_launches, op, inner, block, offer, device)
             yield Offer(offer.cost + transforms, f"winograd{block}_{offer.name}", launches)
