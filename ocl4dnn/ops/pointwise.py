@@ -11,6 +11,7 @@ from ocl4dnn.ops.base import Argument, Candidate, Launch, Layout, Op, per_elemen
 from ocl4dnn.ops.interleave import interleaving
 from ocl4dnn.ops.steps import Step, chain_code, operand_tensors
 from ocl4dnn.ops.tensor import Shape, Tensor, ceil_div
+from ocl4dnn.ops.transpose import transposing
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import specialise
 
@@ -49,6 +50,7 @@ class Pointwise(Op):
         if not device.is_gpu:
             if not self.steps:
                 yield from interleaving(self.source, self.target, sizes, strides, device)
+                yield from transposing(self.source, self.target, sizes, strides, device)
             columns = min(sizes[0], _CPU_GATHER_COLUMNS if gathers else _CPU_TILE)
             width = device.vector_width if strides[0][0] == 1 else 1
             yield Candidate("cpu_vector", partial(launch, width, (columns, _CPU_TILE // columns), tiled=True))

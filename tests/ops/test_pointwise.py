@@ -32,3 +32,13 @@ def test_steps_on_a_strided_source(name):
     assert len(results) > 1
     for label, (got,) in results.items():
         assert_close(got, np.maximum(-0.5, cells * scale[:, None, None] + 0.25) * 3, label=label)
+
+
+@pytest.mark.parametrize("shape", [(2, 21, 131), (1, 259, 16), (3, 32, 48)])
+def test_copies_that_swap_two_axes(shape):
+    x = random(*shape)
+    source = Tensor.new(shape)
+    view = source.transpose(0, 2, 1)
+    target = Tensor.new(view.shape)
+    for label, (got,) in sweep_ops([Pointwise(view, target)], {source: x}, [target], open_device(), ("avx2",)):
+        np.testing.assert_array_equal(got, x.transpose(0, 2, 1), label)
