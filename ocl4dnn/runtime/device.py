@@ -32,6 +32,8 @@ class Device:
         self.fingerprint = " | ".join([self.name, device.platform.version, device.driver_version, device.version])
         self.capabilities = _capabilities(device)
         self.shares_memory = bool(device.host_unified_memory)
+        self.allocates_late = self.shares_memory and device.platform.name == POCL
+        """Whether a plain buffer gets its memory at the first launch, where a shortage would abort the process."""
         self.programs = Programs(self.context, device, self.fingerprint)
         self.tuning = TuningStore(self.fingerprint)
 

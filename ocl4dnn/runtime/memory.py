@@ -50,7 +50,8 @@ def _new_buffer(device: Device, flags: int, nbytes: int, host: Any = None) -> Bu
 
 
 def allocate(device: Device, nbytes: int) -> Buffer:
-    return _new_buffer(device, _FLAGS.READ_WRITE, max(nbytes, _LEAST_BYTES))
+    eagerly = _FLAGS.ALLOC_HOST_PTR if device.allocates_late else 0
+    return _new_buffer(device, _FLAGS.READ_WRITE | eagerly, max(nbytes, _LEAST_BYTES))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
