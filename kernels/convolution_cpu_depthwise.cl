@@ -34,7 +34,8 @@ CPU_KERNEL void depthwise(TENSOR(const float, source), int4 source_shape, int so
         for (int x = 0; x < columns; x += COLUMNS) {
             const int left = x * STRIDE_X - pad.s1, pixel = row * columns + x;
             const bool interior = left >= 0 && left + SPAN <= width;
-            const global float *corner = source + source_offset + ((long)(image * height + top) * width + left) * source_pitch;
+            const long first_cell = (long)(image * height + top) * width + left;
+            const global float *corner = source + source_offset + first_cell * source_pitch;
             for (int channel = 0; channel < target_shape.s1; channel += WIDTH) {
                 vec sums[COLUMNS];
                 UNROLL for (int i = 0; i < COLUMNS; ++i) sums[i] = LOAD_ALIGNED(float, WIDTH, bias + channel);

@@ -30,9 +30,9 @@ INLINE void sum_window(vec sums[PIXELS][VECTORS], const float *patch, const glob
                 MULTIPLY_ADD(patch[c * LINE + x * DILATION_X + p * STRIDE_X], weights);
 }
 
-CPU_KERNEL void picture(TENSOR(const float, source), int4 source_shape, int4 source_strides, TENSOR(TARGET_TYPE, target),
-                        int4 target_shape, int target_pitch, TENSOR(const float, weights), TENSOR(const float, bias),
-                        int2 pad, int rows_per_item EPILOGUE_PARAMS) {
+CPU_KERNEL void picture(TENSOR(const float, source), int4 source_shape, int4 source_strides,
+                        TENSOR(TARGET_TYPE, target), int4 target_shape, int target_pitch, TENSOR(const float, weights),
+                        TENSOR(const float, bias), int2 pad, int rows_per_item EPILOGUE_PARAMS) {
     vec storage[WINDOW_Y * DEPTH * LINE / WIDTH];
     float *patch = (float *)storage;
     const int outputs = target_shape.s1, columns = target_shape.s3, count = PIXELS;

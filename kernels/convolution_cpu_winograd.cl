@@ -66,8 +66,8 @@ INLINE void transform_source(const global float *source, int4 shape, long pitch,
             const bool row_exists = (uint)(corner.y + y * DILATION_Y) < (uint)shape.s2;
             EACH_LINE(x) {
                 const bool exists = !checked || (row_exists && (uint)(corner.x + x * DILATION_X) < (uint)shape.s3);
-                m[y * SIDE + x] = 0.0f;
-                if (exists) m[y * SIDE + x] = LOAD_ALIGNED(float, WIDTH, source + y * row_step + x * column_step + channel);
+                const global float *cell = source + y * row_step + x * column_step + channel;
+                m[y * SIDE + x] = exists ? LOAD_ALIGNED(float, WIDTH, cell) : (vec)0.0f;
             }
             forward_line(m + y * SIDE, 1);
         }
@@ -88,7 +88,8 @@ INLINE void multiply(const int count, const global float *spectrum, long pitch, 
         EACH_VECTOR(v) sums[p][v] = 0.0f;
     }
     accumulate(sums, count, rows, weights, depth, ahead, pace);
-    EACH_PIXEL(p) EACH_VECTOR(v) STORE_ALIGNED(float, WIDTH, sums[p][v], products + (p * VECTORS + v) * (POINTS + 1) * WIDTH);
+    EACH_PIXEL(p) EACH_VECTOR(v)
+        STORE_ALIGNED(float, WIDTH, sums[p][v], products + (p * VECTORS + v) * (POINTS + 1) * WIDTH);
 }
 
 INLINE void transform_products(const global float *products, vec bias, int channel, int3 corner,

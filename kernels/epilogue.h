@@ -4,13 +4,14 @@
 #include "common.h"
 #include "generated.h"
 
+// How far an operand moves with the pixel.
 #define PER_CHANNEL 0
 #define PER_PIXEL 1
 
 #define DECLARE_OPERAND(name, type, kind) , TENSOR(const type, name), int name##_pitch
 #define PASS_OPERAND(name, type, kind) , name, name##_offset, name##_pitch
 #define READ_OPERAND(name, type, kind) \
-    , LOAD_ALIGNED(type, EPILOGUE_WIDTH, name + name##_offset + (kind == PER_PIXEL ? pixel * name##_pitch : 0) + channel)
+    , LOAD_ALIGNED(type, EPILOGUE_WIDTH, name + name##_offset + kind * pixel * name##_pitch + channel)
 
 #define EPILOGUE_PARAMS EACH_OPERAND(DECLARE_OPERAND)
 #define EPILOGUE_ARGS EACH_OPERAND(PASS_OPERAND)

@@ -16,8 +16,9 @@ CPU_KERNEL void transpose_matrices(int columns, int rows, TENSOR(const TYPE, sou
             load_transposed(square, source + column * source_pitch + row, source_pitch);
             UNROLL for (int i = 0; i < WIDTH; ++i) if (row + i >= y) {
                 global TYPE *place = target + (row + i) * target_pitch + column;
-                if (column >= left) STORE(TYPE, WIDTH, square[i], place);
-                else for (int j = x - column; j < WIDTH; ++j) STORE(TYPE, 1, ((FloatLanes){square[i]}).at[j], place + j);
+                const FloatLanes line = {square[i]};
+                if (column >= left) STORE(TYPE, WIDTH, line.all, place);
+                else for (int j = x - column; j < WIDTH; ++j) STORE(TYPE, 1, line.at[j], place + j);
             }
         }
 }
