@@ -45,14 +45,13 @@ INLINE ulong key_of(float score, int index) {
     return upsample(as_uint(bits ^ ((bits >> 31) | INT_MIN)), ~(uint)index);
 }
 
-INLINE int lane_sum(Counts counts) {
+// From a sum of comparisons, which are 1 if true for scalars and -1 for vectors.
+INLINE int true_count(Counts counts) {
     const union { Counts all; long lane[WIDTH]; } lanes = {counts};
     long sum = 0;
     UNROLL for (int i = 0; i < WIDTH; ++i) sum += lanes.lane[i];
-    return sum;
+    return WIDTH == 1 ? sum : -sum;
 }
-
-INLINE Counts one_if_at_least(Keys keys, ulong bound) { return keys >= bound ? (Counts)1 : (Counts)0; }
 
 // The counter's value once every item has added to it. It is 0 again afterwards.
 INLINE int take_count(SHARED int *counter) {
@@ -94,11 +93,11 @@ INLINE ulong next_bound(const global ulong *keys, int listed, ulong taken_from, 
         too_high = count > most ? too_high : bound;
         bound = too_low + (too_high - too_low) / 2;
         Counts counts = 0;
-        FOR_VECTORS(v, 0, listed) counts += one_if_at_least(((const global Keys *)keys)[v], bound);
+        FOR_VECTORS(v, 0, listed) counts += ((const global Keys *)keys)[v] >= bound;
 #if GROUP == 1
-        count = lane_sum(counts);
+        count = true_count(counts);
 #else
-        atomic_add(counter, lane_sum(counts));
+        atomic_add(counter, true_count(counts));
         count = take_count(counter);
 #endif
     }
@@ -120,8 +119,8 @@ INLINE int fill_batch(SHARED Batch *batch, const global ulong *keys, int listed,
     SYNC();
     FOR_EACH(i, 0, size) {
         Counts better = 0;
-        for (int v = 0; v < CEIL_DIV(size, WIDTH); ++v) better += one_if_at_least(batch->unranked[v], unranked[i]);
-        const int rank = lane_sum(better) - 1, index = ~(uint)unranked[i];
+        for (int v = 0; v < CEIL_DIV(size, WIDTH); ++v) better += batch->unranked[v] >= unranked[i];
+        const int rank = true_count(better) - 1, index = ~(uint)unranked[i];
         const float4 box = LOAD(float, 4, boxes + box_size * index);
         batch->index[rank] = index;
         AT(batch->x1, rank) = box.s0;

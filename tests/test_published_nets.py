@@ -31,7 +31,16 @@ REFUSED = {
     "posenet--test_bayesian_posenet": "sample_weights_test",
     "textboxes--TextBoxes_deploy": "PriorBox of some forks",
 }
-CHEAP = set()
+CHEAP = {
+    "bvlc--mnist_lenet",
+    "bvlc_v0--lenet",
+    "bvlc_v1--cifar10_quick",
+    "lrcn--coco_caption_lstm_lm.deploy",
+    "mini_caffe--wgan_g",
+    "mobilenet_yolo--darknet_yolov3_yolov3-tiny",
+    "mtcnn--MTCNNv2_det2",
+    "omz--license-plate-recognition-barrier-0001",
+}
 
 
 def load(shared, name):
@@ -56,5 +65,8 @@ def test_loads_and_runs(shared, name):
     if name in CHEAP or os.environ.get("OCL4DNN_TEST_ALL"):
         if "im_info" in net.inputs:
             net.blobs["im_info"].data.flat[:3] = (*net.blobs["data"].shape[2:], 1)
+        for layer in net.layers:
+            if layer.type == "BatchNorm":  # with no weights the variance is 0, and a deep net overflows
+                layer.blobs[1].data[...] = layer.blobs[2].data[...] = 1
         for output, values in net.forward().items():
             assert np.isfinite(values).all(), output
