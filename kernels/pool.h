@@ -40,12 +40,12 @@
 #else
 #define IF_MASK(...)
 #endif
-#define POOL_ARGUMENTS                                                    \
+#define POOL_ARGUMENTS                                                        \
     TENSOR(const TYPE, source), TENSOR(TYPE, target), int8 sizes, int8 window \
     IF_MASK(, TENSOR(MASK_TYPE, mask), int4 mask_strides, int images_last)
-#define POOL_PARAMETERS                                                                          \
-    const global TYPE *restrict source, global TYPE *restrict target, int8 sizes, int8 window \
-    IF_MASK(, global MASK_TYPE *restrict mask, int4 mask_strides, int images_last)
+#define POOL_PARAMETERS                                                     \
+    const global TYPE *source, global TYPE *target, int8 sizes, int8 window \
+    IF_MASK(, global MASK_TYPE *mask, int4 mask_strides, int images_last)
 #define POOL_VALUES source, target, sizes, window IF_MASK(, mask, mask_strides, images_last)
 #define SEEK_TENSORS source += source_offset, target += target_offset IF_MASK(, mask += mask_offset)
 

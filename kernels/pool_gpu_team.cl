@@ -1,5 +1,6 @@
 // Pooling with large windows, on a GPU. A team of work-items owns one output, of WIDTH channels if they lie last.
-// Constants: those of pool.h and team.h, PLANAR (dense NCHW, with a WIDTH of 1), and RUN, the cells in 16 bytes.
+// Constants: those of pool.h and team.h, PLANAR (dense NCHW, with a WIDTH of 1), RUN, the cells in 16 bytes,
+// and STAGED, the runs that a group holds in local memory.
 #include "pool.h"
 #include "team.h"
 
@@ -69,6 +70,40 @@ TEAM_KERNEL void pool_windows(POOL_ARGUMENTS, int across, int team_size) {
 }
 
 #if PLANAR
+
+INLINE void store_plane(POOL_PARAMETERS, Team team, Pooled own) {
+    const Pooled pooled = gather_team(team, own);
+    if (team.member || team.task >= IMAGES * CHANNELS) return;
+    STORE(TYPE, 1, result(pooled, 1.0f / (IN_H * IN_W)), target + team.task);
+    IF_MASK(mask[team.task] = MASK_VALUE(pooled.where, (int)team.task));
+}
+
+// Global pooling of small planes. The group copies all of its teams' planes to local memory, in aligned runs.
+TEAM_KERNEL void pool_staged_planes(POOL_ARGUMENTS, int across, int team_size) {
+    local float scratch[GROUP];
+    local uint4 runs[STAGED];
+    local TYPE *staged = (local TYPE *)runs;
+    const Team team = join_team(across, team_size, scratch);
+    const int planes = IMAGES * CHANNELS, cells = IN_H * IN_W, item = get_local_id(0);
+    const int teams = GROUP >> (31 - clz(team_size)), first = get_group_id(0) * teams;
+    const int origin = (source_offset + first * cells) & -RUN;
+    const int count = source_offset + min(first + teams, planes) * cells - origin, whole_runs = count / RUN;
+    uint4 loaded[STAGED / GROUP];
+    UNROLL for (int i = 0; i < STAGED / GROUP; ++i)
+        loaded[i] = item + i * GROUP < whole_runs ? ((const global uint4 *)(source + origin))[item + i * GROUP] : 0;
+    for (int at = whole_runs * RUN + item; at < count; at += GROUP)
+        STORE(TYPE, 1, LOAD(TYPE, 1, source + origin + at), staged + at);
+    UNROLL for (int i = 0; i < STAGED / GROUP; ++i)
+        if (item + i * GROUP < whole_runs) runs[item + i * GROUP] = loaded[i];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    staged += source_offset + (int)min(team.task, (uint)planes - 1) * cells - origin;
+    Pooled pooled = no_cells();
+    _Pragma("unroll 4") for (int cell = team.member; cell < cells; cell += team.size)
+        take(&pooled, LOAD(TYPE, 1, staged + cell), cell);
+    SEEK_TENSORS;
+    store_plane(POOL_VALUES, team, pooled);
+}
+
 // Global pooling. A plane may begin anywhere, so the team reads the aligned runs that cover it and blanks the rest.
 TEAM_KERNEL void pool_whole_planes(POOL_ARGUMENTS, int across, int team_size) {
     local float scratch[GROUP];
@@ -92,10 +127,8 @@ TEAM_KERNEL void pool_whole_planes(POOL_ARGUMENTS, int across, int team_size) {
     }
     for (int at = max(start, runs_end) + team.member; at < end; at += team.size)
         take(&pooled, LOAD(TYPE, 1, source + at), at - start);
-    pooled = gather_team(team, pooled);
-    if (team.member == 0 && team.task < planes) {
-        STORE(TYPE, 1, result(pooled, 1.0f / cells), target + target_offset + plane);
-        IF_MASK(mask[mask_offset + plane] = MASK_VALUE(pooled.where, plane));
-    }
+    SEEK_TENSORS;
+    store_plane(POOL_VALUES, team, pooled);
 }
+
 #endif

@@ -89,7 +89,7 @@ INLINE float over_team(Team team, Reduction how, float value) {
 
 // Up to sixteen members gather the others' values, and then all read theirs. That takes fewer barriers than a tree.
 INLINE float over_team(Team team, Reduction how, float value) {
-    local float *first = team.scratch + get_local_id(0) - team.member * team.across;
+    local float *first = team.scratch + (get_local_id(0) - team.member * team.across);
     const int gatherers = min(team.size, 16);
     barrier(CLK_LOCAL_MEM_FENCE);
     first[team.member * team.across] = value;

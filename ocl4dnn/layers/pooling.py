@@ -39,7 +39,8 @@ class Pool(Layer):
 
     def __init__(self, *, mask: bool = False, layout: str = "NCHW", **fields: Any) -> None:
         self.layout = layout
-        super().__init__(**({"tops": 2} if mask else {}) | fields)
+        fields.setdefault("tops", 2 if mask else 1)
+        super().__init__(**fields)
 
     def setup(self) -> None:
         if self.layout not in LAYOUTS:

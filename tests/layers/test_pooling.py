@@ -109,9 +109,9 @@ def test_rows_of_whole_vectors(kind):
 
 
 @pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
-@pytest.mark.parametrize("plane", [(1, 1), (2, 3), (150, 131)])
+@pytest.mark.parametrize("plane", [(1, 1), (7, 7), (150, 131)])
 def test_global_pooling_of_tiny_and_large_planes(plane, layout):
-    check(random(2, 16, *plane, low=0), "AVE", None, layout=layout)
+    check(random(2, 19, *plane, low=0), "AVE", None, layout=layout)
 
 
 def test_the_first_maximum_of_a_large_plane():
@@ -121,6 +121,12 @@ def test_the_first_maximum_of_a_large_plane():
 @pytest.mark.parametrize("kind", ["max_2_2_mask", "ave_3_1_1"])
 def test_many_small_planes(kind):
     check(values((3, 29, 7, 9), KINDS[kind]["method"]), **KINDS[kind])
+
+
+@pytest.mark.parametrize(("layout", "method"), [("NCHW", "MAX"), ("NHWC", "AVE")])
+def test_large_overlapping_windows(layout, method):
+    labels = check(values((2, 20, 11, 35), method), method, (7, 11), (1, 2), (3, 4), layout=layout)
+    assert labels[0] == "native/by_axes"
 
 
 def test_more_channels_than_one_block():

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 _MOST_UNROLLED_CELLS = 25
 _MOST_UNROLLED_STRIDE = 5
 _LOAD_BYTES = 16
-_WHOLE_PLANE_CELLS = {"float32": 8, "float16": 32}  # that make one more member of a team worth having
 _LOADS_IN_FLIGHT = 4  # IN_FLIGHT of pool_gpu_team.cl
 
 
@@ -27,6 +26,8 @@ def planar_candidates(op: "Pool", device: Capabilities) -> Iterator[Candidate]:
         columns = 4 if op.stride[1] == 1 and op.source.dtype == "float16" else 2
         run = math.gcd(columns * op.stride[1], 4)
         yield Candidate("gpu_planes", partial(_planes, op, device, rows, columns, run))
+    if op.is_global and op.kernel[0] * op.kernel[1] <= 4 * group_size(device):
+        yield Candidate("gpu_staged", partial(_staged_planes, op, device))
     yield Candidate("gpu_team", partial(_planar_teams, op, device))
 
 
@@ -76,16 +77,25 @@ def _team_program(op: "Pool", device: Capabilities, teams: Teams, *, width: int,
         WIDTH=width,
         PLANAR=planar,
         RUN=_widest_load(op),
+        STAGED=_LOADS_IN_FLIGHT * teams.group,
         GROUP=teams.group,
         EXCHANGE=teams.exchange(device),
     )
+
+
+def _staged_planes(op: "Pool", device: Capabilities) -> list[Launch]:
+    group, run = group_size(device), _widest_load(op)
+    room = (_LOADS_IN_FLIGHT * group - 1) * run  # the first plane may begin anywhere in a run
+    teams = Teams(group, 1, group // min(power_below(room // (op.kernel[0] * op.kernel[1])), group))
+    source = _team_program(op, device, teams, width=1, planar=True)
+    return [teams.launch(source, "pool_staged_planes", op.arguments(), op.target.size)]
 
 
 def _planar_teams(op: "Pool", device: Capabilities) -> list[Launch]:
     tasks, group = op.target.size, group_size(device)
     # Neighbouring work-items should read neighbouring cells, be it of one window or of several.
     coalescing = 32 if op.is_global else min(power_below(op.stride[1]), 32)
-    least_cells = _WHOLE_PLANE_CELLS[op.source.dtype] if op.is_global else _LOADS_IN_FLIGHT
+    least_cells = _LOADS_IN_FLIGHT * (_widest_load(op) if op.is_global else 1)
     useful = power_above(ceil_div(op.kernel[0] * op.kernel[1], least_cells))
     teams = Teams(group, 1, min(max(coalescing, team_to_fill(device, tasks)), useful, group))
     source = _team_program(op, device, teams, width=1, planar=True)

@@ -1,7 +1,7 @@
 """The pooling op, and what all of its kernels are told."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
@@ -12,6 +12,8 @@ from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import Source, specialise
 
 Pair = tuple[int, int]
+
+_LEAST_SPREAD_CELLS = 2**14
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,11 @@ class Pool(Following):
         return self.mask.transpose(0, 3, 1, 2) if self.mask and self.mask_last else self.mask
 
     def candidates(self, device: Capabilities) -> Iterator[Candidate]:
+        if self._is_better_by_axes(device):
+            yield Candidate("by_axes", partial(self._by_axes, device))
+        yield from self._single_kernels(device)
+
+    def _single_kernels(self, device: Capabilities) -> Iterator[Candidate]:
         family = gpu if device.is_gpu else cpu
         if self.is_channels_last and (self.source.shape[1] > 1 or not self.is_planar):
             yield from family.channels_last_candidates(self, device)
@@ -96,8 +103,35 @@ class Pool(Following):
         """POOL_ARGUMENTS of pool.h."""
         window = (*self.kernel, *self.stride, *self.pad, 0, 0)
         shapes = (*self.source.shape, *self.target.shape[2:], self.source.pitch, self.target.pitch)
-        mask = self.mask_view
-        return [self.source, self.target, shapes, window, *([mask, mask.strides, self.images_last] if mask else [])]
+        arguments: list[Argument] = [self.source, self.target, shapes, window]
+        if mask := self.mask_view:
+            arguments += [mask, mask.strides, self.images_last]
+        return arguments
+
+    def _is_better_by_axes(self, device: Capabilities) -> bool:
+        """Pooling rows and then columns saves work where large windows overlap, and spreads a few huge ones out."""
+        exact = self.method == "MAX" or (self.method != "STOCHASTIC" and self.source.dtype == "float32")
+        if self.mask or not exact or min(self.kernel) == 1:
+            return False
+        cells = self.kernel[0] * self.kernel[1]
+        if self.is_global and self.window_varies:
+            outputs = self.target.size if self.is_planar else self.target.shape[0]
+            return cells >= _LEAST_SPREAD_CELLS and outputs < 4 * device.compute_units and device.is_gpu
+        overlaps = all(kernel > 5 * stride for kernel, stride in zip(self.kernel, self.stride, strict=True))
+        return overlaps and not self.window_varies and self.target.shape[2:] != (1, 1)
+
+    def _by_axes(self, device: Capabilities) -> list[Launch]:
+        images, channels, height, _ = self.source.shape
+        shape, dtype = (images, channels, height, self.target.shape[3]), self.source.dtype
+        lanes = next((n for n in (16, 8, 4) if self.source.has_vectors_of(n)), 1)
+        between = Tensor.new(shape, dtype) if self.is_planar else Tensor.new_channels_last(shape, lanes, dtype)
+        (kernel_h, kernel_w), (stride_h, stride_w), (pad_h, pad_w) = self.kernel, self.stride, self.pad
+        rows = replace(self, target=between, kernel=(1, kernel_w), stride=(1, stride_w), pad=(0, pad_w))
+        columns = replace(self, source=between, kernel=(kernel_h, 1), stride=(stride_h, 1), pad=(pad_h, 0))
+        if self.is_global and self.is_planar:  # each row is a whole plane, for which there are faster kernels
+            lines = (images, channels * height, 1)
+            rows = replace(rows, source=self.source.reshape(*lines, kernel_w), target=between.reshape(*lines, 1))
+        return [launch for op in (rows, columns) for launch in next(op._single_kernels(device)).launches()]
 
     def _universal(self, device: Capabilities) -> list[Launch]:
         source = self.program("pool.cl", device, fixed=False, WIDTH=1, PLANAR=not self.is_channels_last)

@@ -13,7 +13,7 @@ _MOST_HELD_FLOATS = 32
 _STREAMED_FLOATS = 16
 _LEAST_SIDE_BY_SIDE = 8  # lines that one load of a group should cover, to use whole sectors of memory
 _SIDEWAYS_WIDTH = 4
-_LEAST_SIDEWAYS_SIZE = 2**23
+_LEAST_SIDEWAYS_SIZE = 2**24
 
 
 def candidates(lines: Lines, device: Capabilities) -> Iterator[Candidate]:
@@ -40,12 +40,11 @@ def candidates(lines: Lines, device: Capabilities) -> Iterator[Candidate]:
 
 
 def _has_sideways_vectors(lines: Lines) -> bool:
-    """Single halves are too narrow to use all of memory's speed, which in a large blob is worth another program."""
+    """Single values are too narrow to use all of memory's speed, which in a huge blob is worth another program."""
     source = lines.source
     places = (lines.inner, *source.strides[:2], source.offset, lines.target.offset)
     aligned = lines.are_columns and all(place % _SIDEWAYS_WIDTH == 0 for place in places)
-    pays = source.dtype == "float16" and source.size >= _LEAST_SIDEWAYS_SIZE
-    return aligned and pays and lines.length <= _MOST_HELD_FLOATS
+    return aligned and source.size >= _LEAST_SIDEWAYS_SIZE and lines.length <= _MOST_HELD_FLOATS
 
 
 def _teams(lines: Lines, group: int, size: int) -> Teams:
