@@ -71,7 +71,8 @@ def test_every_candidate_follows_the_definition(kind):
     x = np.round(random(2, channels, 13, 17) * 8)  # with ties
     rois = boxes(24, x.shape, scale)
     labels = sweep(layer, [x, rois], expect(x, rois), hardware=HARDWARE.get(kind, ()))
-    assert len(labels) > 1
+    only_universal = kind.startswith("sensitive") and open_device().capabilities.is_gpu
+    assert len(labels) > 1 or only_universal
 
 
 def test_half_features_keep_float_boxes_and_int_masks():

@@ -151,7 +151,8 @@ class ROIPooling(Op):
         last = Tensor.new_channels_last(self.source.shape, 4, self.source.dtype) if pack else self.source
         features = _Features(last, (last.strides[0], 0, last.strides[2], last.strides[3]), 0)
         table, tile = Table(self.binning, self.source, self.boxes), _even_tile(bins)
-        workers = ceil_div(tile, ceil_div(tile, _GPU_GROUP // lanes))
+        group = _GPU_GROUP * (2 if self.is_max and device.ptx_level else 1)  # a maximum needs few registers
+        workers = ceil_div(tile, ceil_div(tile, group // lanes))
         shape = {"WIDTH": 4, "VECTORS": 1, "LANES": lanes, "WORKERS": workers, "TILE": tile}
         program = self._program("roi_gpu.cl", features, **shape)
         first = per_element(program, "roi_table", table.arguments, table.items, device)
