@@ -50,7 +50,7 @@ kernel void direct(TENSOR(const SOURCE_TYPE, source), int4 source_strides, int2 
     int run = get_global_id(0);
     const int channel = 4 * take_digit(&run, vectors);
     if (run * PIXELS >= pixels) return;
-    const int4 starts = min((channel + (int4)(0, 1, 2, 3)) / OUTPUTS, groups - 1) * INPUTS * source_strides.s1;
+    const int4 starts = min((channel + (int4)(0, 1, 2, 3)) / OUTPUTS, (int4)(groups - 1)) * INPUTS * source_strides.s1;
     weights += weights_offset + channel / 4;
 
     int images[PIXELS], ys[PIXELS], xs[PIXELS];

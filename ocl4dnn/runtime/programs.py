@@ -95,6 +95,8 @@ def build_options(source: Source, device: cl.Device) -> list[str]:
     # Without Intel's extension, the sub-group built-ins are not declared in OpenCL C 1.2, which is the default.
     if "cl_khr_subgroups" in extensions and "cl_intel_subgroups" not in extensions and "sub_group_" in source.text():
         options.append("-cl-std=CL2.0" if device.version.startswith("OpenCL 2.") else "-cl-std=CL3.0")
+    if "Oclgrind" in device.name:
+        options.append("-Drestrict=")  # it cannot run what the compiler makes of an inlined one
     return options
 
 

@@ -1,0 +1,77 @@
+"""Runs one sample on the simulator, and notes what was reported and which kernels ran."""
+
+import contextlib
+import os
+import re
+import tempfile
+import time
+import traceback
+from typing import NamedTuple
+from unittest import mock
+
+from ocl4dnn.engine.routine import Routine
+from ocl4dnn.engine.sweep import sweep_ops
+from ocl4dnn.runtime.discovery import open_device
+from tests.harness import assert_close
+
+_COMPILER_REMARK = re.compile(r"^\d+ warnings? generated\.\n", re.MULTILINE)
+
+
+class Launched(NamedTuple):
+    module: str
+    """Of the op."""
+    candidate: str
+    file: str
+    kernel: str
+
+
+class Trial(NamedTuple):
+    report: str
+    launched: set[Launched]
+    seconds: float
+
+
+def try_sample(sample):
+    launched, started = set(), time.perf_counter()
+    with tempfile.TemporaryFile("w+", errors="replace") as report:
+        with _stderr_into(report), _noting(launched), sample.unlock():
+            try:
+                _sweep(sample)
+            except Exception:
+                os.write(2, traceback.format_exc().encode())
+        report.seek(0)
+        return Trial(_COMPILER_REMARK.sub("", report.read()), launched, time.perf_counter() - started)
+
+
+def _sweep(sample):
+    """The candidates must agree, which also shows that the simulator did their work."""
+    ops, inputs, results = sample.lowered()
+    runs = dict(sweep_ops(ops, inputs, results, open_device("oclgrind"), sample.hardware, sample.precision))
+    want = runs["native/universal"]
+    is_half = sample.precision == "fp16" or any(tensor.dtype == "float16" for tensor in inputs)
+    for label, tops in runs.items():
+        for got, expected in zip(tops, want, strict=True):
+            assert_close(got, expected, 2e-3 if is_half else 2e-5, label)
+
+
+@contextlib.contextmanager
+def _stderr_into(file):
+    saved = os.dup(2)
+    os.dup2(file.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def _noting(launched):
+    def launch(routine, stream, buffers, original=Routine.launch):
+        files = {program.int_ptr: source.file for source, program in stream.device.programs._loaded.items()}
+        for stage in routine.stages:
+            for kernel in (bound.kernel for bound in stage.kernels):
+                file = files[kernel.program.int_ptr]
+                launched.add(Launched(type(stage.op).__module__, stage.candidate, file, kernel.function_name))
+        return original(routine, stream, buffers)
+
+    return mock.patch.object(Routine, "launch", launch)
