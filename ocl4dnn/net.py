@@ -22,6 +22,7 @@ from ocl4dnn.model import TEST, TRAIN, NetSpec, Source, quoted, read_net, read_w
 from ocl4dnn.ops.tensor import Shape
 from ocl4dnn.runtime.discovery import DeviceChoice
 from ocl4dnn.runtime.memory import Array
+from ocl4dnn.runtime.staging import fill
 
 _MOST_PASSES = 8
 
@@ -198,7 +199,7 @@ class Net:
         if is_read and (on_device or (self._stream.device.shares_memory and not blob._has_host_memory)):
             return values
         blob._expect(values.shape, None)
-        blob.data[...] = values.get() if on_device else values
+        fill(blob.data, values.get() if on_device else values)
         return None
 
     def _blob(self, name: str) -> Blob:

@@ -1,0 +1,21 @@
+"""Fills the host memory that a transfer starts from."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from ocl4dnn.runtime.memory import Array
+
+_BYTES_PER_THREAD = 4 << 20
+_MOST_THREADS = 8
+
+
+def fill(target: Array, values: Array) -> None:
+    """`target[...] = values`, for dense arrays of one shape. One core takes longer for a batch than a GPU for a net."""
+    threads = min(target.nbytes // _BYTES_PER_THREAD, _MOST_THREADS)
+    if threads < 2 or (threads := min(threads, os.cpu_count() or 1)) < 2 or np.may_share_memory(target, values):
+        target[...] = values
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(np.copyto, *(np.array_split(array.reshape(-1), threads) for array in (target, values))))
