@@ -22,8 +22,8 @@ _LOADS_IN_FLIGHT = 4  # IN_FLIGHT of pool_gpu_team.cl
 
 def planar_candidates(op: "Pool", device: Capabilities) -> Iterator[Candidate]:
     if _is_small(op):
-        rows = 4 if op.stride[0] == 1 else 2
-        columns = 4 if op.stride[1] == 1 and op.source.dtype == "float16" else 2
+        rows = 4 if op.stride[0] == 1 and op.source.dtype == "float16" else 2
+        columns = 4 if op.stride[1] == 1 else 2
         run = math.gcd(columns * op.stride[1], 4)
         yield Candidate("gpu_planes", partial(_planes, op, device, rows, columns, run))
     if op.is_global and op.kernel[0] * op.kernel[1] <= 4 * group_size(device):
