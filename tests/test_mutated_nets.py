@@ -131,3 +131,11 @@ def test_mutated_caffemodel(kind, tmp_path):
     assert run(text, path.read_bytes())
     rounds = ROUNDS or 150
     assert 0 < sum(run(text, mutate(path.read_bytes(), rng)) for _ in range(rounds)) < rounds
+
+
+def test_weights_beyond_the_device_are_refused_before_they_are_filled(monkeypatch):
+    monkeypatch.setattr("ocl4dnn.layers.base.Param.fill", None)
+    layer = 'layer { name: "wide" type: "InnerProduct" bottom: "x" top: "x" inner_product_param { num_output: 40000 } }'
+    net = ocl4dnn.Net(b'input: "x" input_shape { dim: 1 dim: 40000 }' + layer.encode() * 500)
+    with pytest.raises(ocl4dnn.Error, match=r'layer "wide".*its weights are the largest of .* in all'):
+        net.forward()

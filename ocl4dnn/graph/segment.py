@@ -12,6 +12,7 @@ from ocl4dnn.ops.host import Check, Host
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.tensor import Shape, Tensor
 from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.memory import format_bytes
 
 MOST_PLANS = 32
 """For one segment: enough for the sizes of an image pyramid."""
@@ -99,6 +100,8 @@ class Segment:
 
     def plan(self, shapes: Mapping[Value, Shape], device: Device, options: Options) -> Plan:
         key = tuple(shapes[value] for value in self.reads)
+        if not self._plans:
+            self._require_room_for_weights(device)
         outdated = self._drop_outdated_plans()  # held, so that the device copies of unchanged weights live on
         if key not in self._plans:
             self._plans[key] = Plan(self, key, device, options)
@@ -107,6 +110,17 @@ class Segment:
         del outdated
         self._plans.move_to_end(key)
         return self._plans[key]
+
+    def _require_room_for_weights(self, device: Device) -> None:
+        """Before any filler runs, since filling could take minutes or all of the host's memory."""
+        owners = {blob._values: (4 * blob.count, node.layer) for node in self.nodes for blob in node.layer.blobs}
+        needed, room = sum(size for size, _ in owners.values()), device.handle.global_mem_size
+        if needed > room:
+            _, layer = max(owners.values(), key=lambda owner: owner[0])
+            layer.fail(
+                f"its weights are the largest of {format_bytes(needed)} in all, "
+                f"but {device.name} has {format_bytes(room)} of memory"
+            )
 
     def _drop_outdated_plans(self) -> object:
         last_edit, plans = ParamBlob.last_edit, self._plans
