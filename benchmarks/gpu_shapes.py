@@ -71,6 +71,8 @@ def all_shapes(classics: Path) -> tuple[list[Shape], list[Shape]]:
     others = (shape for path in sorted(classics.iterdir()) if path.name not in FIVE_NETS for shape in shapes_of(path))
     sample = [shape for shape in dict.fromkeys(others) if shape not in five][::2]
     large = [shape._replace(batch=64) for shape in five]
-    widening = [shape._replace(residual=True) for shape in large if shape.outputs == 4 * shape.inputs and shape.window == 1]
+    widening = [
+        shape._replace(residual=True) for shape in large if shape.outputs == 4 * shape.inputs and shape.window == 1
+    ]
     batches = (1, 4, 1, 16)
     return five + large + widening, [shape._replace(batch=batches[i % 4]) for i, shape in enumerate(sample)]

@@ -113,7 +113,7 @@ def _fit_tile(tile: Tile, times: Times, precision: str, capabilities: Capabiliti
     def errors(values: Any) -> Any:
         return np.log(Costs(*values).of(columns) / measured) * weights
 
-    values = least_squares(errors, np.maximum(tile.costs, 0.01), bounds=(0, np.inf), loss="soft_l1", f_scale=0.1).x
+    values = least_squares(errors, np.clip(tile.costs, 0.01, 9), bounds=(0, 10), loss="soft_l1", f_scale=0.1).x
     return dataclasses.replace(tile, costs=Costs(*(float(f"{value:.3g}") if value > 1e-4 else 0.0 for value in values)))
 
 
@@ -127,7 +127,9 @@ def _loss(times: Times, precision: str, capabilities: Capabilities) -> float:
     for shape, named in times.items():
         offers = [offer for offer in gpu_gemm.offers(shape.op(precision), capabilities) if offer.name in named]
         if offers:
-            ratios.append(_total(named[min(offers, key=lambda offer: offer.cost).name]) / min(map(_total, named.values())))
+            ratios.append(
+                _total(named[min(offers, key=lambda offer: offer.cost).name]) / min(map(_total, named.values()))
+            )
     return float(np.mean(ratios))
 
 

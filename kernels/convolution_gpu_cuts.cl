@@ -9,6 +9,8 @@ kernel void add_cuts(TENSOR(const float, sums), int sums_pitch, int cuts, int pi
     if (pixel >= pixels) return;
     sums += sums_offset + pixel * sums_pitch + channel;
     float4 sum = LOAD_ALIGNED(float, 4, bias + bias_offset + channel);
-    _Pragma("unroll 4") for (int cut = 0; cut < cuts; ++cut) sum += LOAD_ALIGNED(float, 4, sums + cut * pixels * sums_pitch);
-    STORE_ALIGNED(TARGET_TYPE, 4, EPILOGUE(sum, pixel, channel), target + target_offset + pixel * target_pitch + channel);
+    _Pragma("unroll 4") for (int cut = 0; cut < cuts; ++cut)
+        sum += LOAD_ALIGNED(float, 4, sums + cut * pixels * sums_pitch);
+    target += target_offset;
+    STORE_ALIGNED(TARGET_TYPE, 4, EPILOGUE(sum, pixel, channel), target + pixel * target_pitch + channel);
 }

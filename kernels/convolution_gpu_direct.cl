@@ -1,6 +1,7 @@
 // Convolution or its transpose without local memory, for groups too narrow or too odd for a matrix product.
 // A work-item owns four channels of PIXELS pixels in a run. Weights are taps x inputs of a group x channels.
-// Constants: PIXELS, which is 1 if TRANSPOSED; SOURCE_TYPE, TARGET_TYPE; INPUTS and OUTPUTS, of one group; LANES.
+// Constants: PIXELS, which is 1 if TRANSPOSED; SOURCE_TYPE, TARGET_TYPE; INPUTS and OUTPUTS, of one group; LANES;
+// WINDOW_, STRIDE_ and DILATION_ with Y and X.
 #include "convolution_gpu.h"
 
 // What the four channels read.
@@ -63,24 +64,26 @@ kernel void direct(TENSOR(const SOURCE_TYPE, source), int4 source_strides, int2 
     }
 
     // Without dilation, only every stride-th tap of a transposed convolution meets an input.
-    const int step_y = TRANSPOSED && DILATION_Y == 1 ? STRIDE_Y : 1, step_x = TRANSPOSED && DILATION_X == 1 ? STRIDE_X : 1;
+    const int step_y = TRANSPOSED && DILATION_Y == 1 ? STRIDE_Y : 1;
+    const int step_x = TRANSPOSED && DILATION_X == 1 ? STRIDE_X : 1;
     for (int tap_y = (ys[0] + pad.s0) % step_y; tap_y < WINDOW_Y; tap_y += step_y) {
         for (int tap_x = (xs[0] + pad.s1) % step_x; tap_x < WINDOW_X; tap_x += step_x) {
             int at[PIXELS];
             UNROLL for (int i = 0; i < PIXELS; ++i) {
                 const int y = input_position(ys[i], tap_y, STRIDE_Y, pad.s0, DILATION_Y);
                 const int x = input_position(xs[i], tap_x, STRIDE_X, pad.s1, DILATION_X);
-                const int place = source_offset + images[i] * source_strides.s0 + y * source_strides.s2 + x * source_strides.s3;
-                at[i] = is_inside(y, x, source_size) ? place : -1;
+                const int place = images[i] * source_strides.s0 + y * source_strides.s2 + x * source_strides.s3;
+                at[i] = is_inside(y, x, source_size) ? source_offset + place : -1;
             }
-            add_tap(sums, source, at, starts, source_strides.s1, weights + (tap_y * WINDOW_X + tap_x) * INPUTS * vectors.s0,
-                    vectors.s0);
+            const int tap = tap_y * WINDOW_X + tap_x;
+            add_tap(sums, source, at, starts, source_strides.s1, weights + tap * INPUTS * vectors.s0, vectors.s0);
         }
     }
 
+    target += target_offset + channel;
     UNROLL for (int i = 0; i < PIXELS; ++i) {
         const int pixel = run * PIXELS + i;
         if (pixel < pixels)
-            STORE_ALIGNED(TARGET_TYPE, 4, EPILOGUE(sums[i], pixel, channel), target + target_offset + pixel * target_pitch + channel);
+            STORE_ALIGNED(TARGET_TYPE, 4, EPILOGUE(sums[i], pixel, channel), target + pixel * target_pitch);
     }
 }

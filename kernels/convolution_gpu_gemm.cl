@@ -96,7 +96,8 @@ typedef struct {
 INLINE bool spread_cell(int *row, int *column, const Geometry *geometry, const Cells *cells) {
     int image = *row, within = *column;
     *column = take_digit(&within, cells->channels);
-    const int x = take_digit(&image, geometry->width) * cells->width.s0 + take_digit(&within, cells->width) - cells->crop.s1;
+    const int cell_x = take_digit(&image, geometry->width);
+    const int x = cell_x * cells->width.s0 + take_digit(&within, cells->width) - cells->crop.s1;
     const int y = take_digit(&image, geometry->height) * cells->height + within - cells->crop.s0;
     const bool inside = is_inside(y, x, cells->target_size);
     *row = inside ? (image * cells->target_size.s0 + y) * cells->target_size.s1 + x : 0;
@@ -113,7 +114,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
     , Divisor cell_channels, Divisor cell_width, int cell_height, int2 crop, int2 target_size
 #endif
     EPILOGUE_PARAMS) {
-    // An asynchronous copy into a misaligned line is split in two.
+    // Asynchronous copies are much slower into memory that does not begin on a cache line.
     local Vector memory[LOCAL_CHUNKS * 4 / WIDTH] __attribute__((aligned(128)));
 
     // Neighbouring work-groups read the same rows, which then come from the cache.
@@ -151,7 +152,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
         wanted[i] &= spread_cell(&pixel, &channel, &geometry, &cells);
 #endif
         channel += group * group_outputs;
-        results[i] = EPILOGUE(results[i] + LOAD_ALIGNED(float, WIDTH, AT(bias, (uint)bias_offset + channel)), pixel, channel);
+        results[i] += LOAD_ALIGNED(float, WIDTH, AT(bias, (uint)bias_offset + channel));
+        results[i] = EPILOGUE(results[i], pixel, channel);
         COMPUTE_NOW(results[i]);
         places[i] = start + pixel * target_pitch + channel;
     }

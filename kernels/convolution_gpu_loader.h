@@ -63,7 +63,8 @@ INLINE void aim(Loader *loader, const Geometry *geometry, const global SOURCE_TY
         int image = min(first_row + (int)own_row(pass), geometry->rows - 1);
         const int x = take_digit(&image, geometry->width) * geometry->stride.s1 - geometry->pad.s1;
         const int y = take_digit(&image, geometry->height) * geometry->stride.s0 - geometry->pad.s0;
-        loader->corner[pass] = start + image * geometry->strides.s0 + y * geometry->strides.s2 + x * geometry->strides.s3;
+        const int4 strides = geometry->strides;
+        loader->corner[pass] = start + image * strides.s0 + y * strides.s2 + x * strides.s3;
         loader->y[pass] = y;
         loader->x[pass] = x;
     }
@@ -116,6 +117,7 @@ INLINE void fetch_vectors(Loader *loader, const Geometry *geometry, int chunk, l
 #if ASYNC_ROWS
         const int bytes = !present ? 0 : RAGGED ? min(tap.channels_left, WIDTH) * (16 / WIDTH) : 16;
         local uint4 *to = stage + place(own_row(pass), own_chunk());
+        // Windows overlap, so they read the same lines again.
         if (READING == WINDOWS) start_cached_copy(to, from, bytes);
         else start_copy(to, from, bytes);
 #else

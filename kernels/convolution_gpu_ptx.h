@@ -14,12 +14,14 @@ INLINE float8 computed8(float8 vector) { return (float8)(computed4(vector.lo), c
 
 // Starts a copy of sixteen bytes that passes no register. Those after the first `bytes` become zeros and are not read.
 INLINE void start_copy(local uint4 *to, const global void *from, int bytes) {
-    __asm__ volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(LOCAL_ADDRESS(to)), "l"(from), "r"(bytes));
+    __asm__ volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
+                     ::"r"(LOCAL_ADDRESS(to)), "l"(from), "r"(bytes));
 }
 
 // The same through the first-level cache, for what will be read again.
 INLINE void start_cached_copy(local uint4 *to, const global void *from, int bytes) {
-    __asm__ volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(LOCAL_ADDRESS(to)), "l"(from), "r"(bytes));
+    __asm__ volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 16, %2;"
+                     ::"r"(LOCAL_ADDRESS(to)), "l"(from), "r"(bytes));
 }
 
 #define CLOSE_COPY_BATCH() __asm__ volatile("cp.async.commit_group;" ::: "memory")
@@ -29,8 +31,8 @@ INLINE void start_cached_copy(local uint4 *to, const global void *from, int byte
 INLINE uint4 load_fragment(const local uint4 *row) {
     uint x, y, z, w;
     __asm__ volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
-                 : "r"(LOCAL_ADDRESS(row)));
+                     : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+                     : "r"(LOCAL_ADDRESS(row)));
     return (uint4)(x, y, z, w);
 }
 
@@ -38,9 +40,10 @@ INLINE uint4 load_fragment(const local uint4 *row) {
 // from column `i % 4 * 2` on, of row `i / 4` in `upper` and of the row eight further down in `lower`.
 #define DEFINE_PRODUCT(name, shape_and_types)                                                                   \
     INLINE void name(float *upper, float *lower, uint4 rows, uint2 columns) {                                   \
-        __asm__ volatile("mma.sync.aligned." shape_and_types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-            : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])                                    \
-            : "r"(rows.x), "r"(rows.y), "r"(rows.z), "r"(rows.w), "r"(columns.x), "r"(columns.y));              \
+        __asm__ volatile("mma.sync.aligned." shape_and_types                                                    \
+                         " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                     \
+                         : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])                       \
+                         : "r"(rows.x), "r"(rows.y), "r"(rows.z), "r"(rows.w), "r"(columns.x), "r"(columns.y)); \
     }
 DEFINE_PRODUCT(add_half_product, "m16n8k16.row.col.f32.f16.f16.f32")
 DEFINE_PRODUCT(add_tf32_product, "m16n8k8.row.col.f32.tf32.tf32.f32")

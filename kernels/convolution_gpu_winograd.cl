@@ -43,13 +43,16 @@ kernel void to_points(TENSOR(const TYPE, source), int pitch, int2 size, int inpu
         Vector line[SPAN];
         UNROLL for (int j = 0; j < SPAN; ++j) {
             const int y = block.y - pad.s0 + i * DILATION_Y, x = block.x - pad.s1 + j * DILATION_X;
-            line[j] = LOAD_OR_ZERO(TYPE, WIDTH, AT(source, start + ((uint)y * size.s1 + x) * pitch), is_inside(y, x, size));
-            if (RAGGED) line[j] = block.channel + (int2)(0, 1) < inputs ? line[j] : 0.0f;  // spare channels may hold NaN
+            const uint place = start + ((uint)y * size.s1 + x) * pitch;
+            line[j] = LOAD_OR_ZERO(TYPE, WIDTH, AT(source, place), is_inside(y, x, size));
+            if (RAGGED) line[j] = block.channel + (int2)(0, 1) < inputs ? line[j] : 0.0f;  // spare ones may be NaN
         }
         UNROLL for (int j = 0; j < SPAN; ++j) across[i * SPAN + j] = combine(matrix[j], line, 1);
     }
-    UNROLL for (int i = 0; i < SPAN * SPAN; ++i)
-        STORE_ALIGNED(float, WIDTH, combine(matrix[i / SPAN], across + i % SPAN, SPAN), AT(points, first_point + i * channels));
+    UNROLL for (int i = 0; i < SPAN * SPAN; ++i) {
+        const Vector point = combine(matrix[i / SPAN], across + i % SPAN, SPAN);
+        STORE_ALIGNED(float, WIDTH, point, AT(points, first_point + i * channels));
+    }
 }
 
 kernel void from_points(TENSOR(const float, points), TENSOR(const float, bias), TENSOR(TYPE, target), int pitch,
@@ -63,7 +66,8 @@ kernel void from_points(TENSOR(const float, points), TENSOR(const float, bias), 
     Vector across[SPAN * BLOCK];
     UNROLL for (int i = 0; i < SPAN; ++i) {
         Vector line[SPAN];
-        UNROLL for (int j = 0; j < SPAN; ++j) line[j] = LOAD_ALIGNED(float, WIDTH, AT(points, first_point + (i * SPAN + j) * channels));
+        UNROLL for (int j = 0; j < SPAN; ++j)
+            line[j] = LOAD_ALIGNED(float, WIDTH, AT(points, first_point + (i * SPAN + j) * channels));
         UNROLL for (int j = 0; j < BLOCK; ++j) across[i * BLOCK + j] = combine(matrix[j], line, 1);
     }
     const Vector shift = LOAD_ALIGNED(float, WIDTH, bias + bias_offset + block.channel);
@@ -71,7 +75,7 @@ kernel void from_points(TENSOR(const float, points), TENSOR(const float, bias), 
         const int y = block.y + i / BLOCK * DILATION_Y, x = block.x + i % BLOCK * DILATION_X;
         const int pixel = (block.image * size.s0 + y) * size.s1 + x;
         const Vector sum = combine(matrix[i / BLOCK], across + i % BLOCK, BLOCK) + shift;
-        if (is_inside(y, x, size))
-            STORE_ALIGNED(TYPE, WIDTH, EPILOGUE(sum, pixel, block.channel), AT(target, (uint)target_offset + pixel * pitch + block.channel));
+        const uint place = (uint)target_offset + (uint)pixel * pitch + block.channel;
+        if (is_inside(y, x, size)) STORE_ALIGNED(TYPE, WIDTH, EPILOGUE(sum, pixel, block.channel), AT(target, place));
     }
 }

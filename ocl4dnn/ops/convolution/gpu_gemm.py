@@ -28,8 +28,8 @@ def family_of(op: "Convolution", device: Capabilities) -> tuple[str, Product] | 
     """The best family of tiles that can compute the op."""
     if has_ptx(device) and op.precision == "fp16" and (product := product_of(op, 8)):
         return "fp16", product
-    product = product_of(op, 4)
-    return product and (op.precision if has_ptx(device) and op.precision != "fp16" else PORTABLE, product)
+    family = op.precision if has_ptx(device) and op.precision != "fp16" else PORTABLE
+    return (family, product) if (product := product_of(op, 4)) else None
 
 
 def offers(op: "Convolution", device: Capabilities) -> Iterator[Offer]:
@@ -112,7 +112,7 @@ def _multiply(op: "Convolution", product: Product, tile: Tile, cuts: int, device
     arguments += [divisor(product.tap_depth // width if vectors else inputs), divisor(x.window), y.window]
     arguments += [(y.stride, x.stride), (y.pad, x.pad), (y.dilation, x.dilation)]
     if op.transposed:
-        cell_channels = product.columns // math.prod((y.cell, x.cell))
+        cell_channels = product.columns // (y.cell * x.cell)
         arguments += [divisor(cell_channels), divisor(x.cell), y.cell, (y.crop, x.crop), op.target.shape[2:]]
     grid = tile.work_groups(product) * tile.items, cuts
     return Launch(source, "multiply", [*arguments, *operands], grid, (tile.items, 1))

@@ -32,11 +32,13 @@ _POINTS = {4: (0.0, 1.0, -1.0), 6: (0.0, 0.625, -0.625, 1.5, -1.5)}
 """By the span of a block, and besides infinity. These round several times better than the usual 1 and 2."""
 _BLOCKS = {(3, 3): (4, 2), (5, 5): (2,)}
 _LEAST_CHANNELS = 16
+_MOST_SCRATCH = 32 << 20
+"""Bytes for each compute unit. Speed is not worth running out of memory."""
 _WIDTH = 2
 
 
 def block_sizes(op: "Convolution", device: Capabilities) -> tuple[int, ...]:
-    """None for matrix units, whose rounding the transforms would magnify."""
+    """There are none for matrix units, whose rounding the transforms would magnify."""
     plain = op.groups == 1 and op.stride == (1, 1) and not op.transposed
     if not plain or min(op.weights.shape[:2]) < _LEAST_CHANNELS or (has_ptx(device) and op.precision != "fp32"):
         return ()
@@ -46,6 +48,8 @@ def block_sizes(op: "Convolution", device: Capabilities) -> tuple[int, ...]:
 def offers(op: "Convolution", device: Capabilities) -> Iterator[Offer]:
     for block in block_sizes(op, device):
         inner = products(op, block)
+        if inner.source.nbytes + inner.target.nbytes > _MOST_SCRATCH * device.compute_units:
+            continue
         moved = inner.source.nbytes + op.source.nbytes, inner.target.nbytes + op.target.nbytes
         transforms = sum(EXTRA_LAUNCH_TIME + stream_time(nbytes, device) for nbytes in moved)
         for offer in gpu_gemm.offers(inner, device):

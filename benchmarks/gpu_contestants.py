@@ -1,0 +1,157 @@
+"""The contestants of the GPU benchmark. Each prepares in a process of its own, and is timed with the GPU to itself."""
+
+import functools
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.cases import Case, load_case
+
+OURS, HOST_TO_HOST = "ocl4dnn", "ocl4dnn from the host"
+_SECONDS = 0.25
+"""For the passes of one setting. A pass that takes longer is timed once."""
+
+
+class Setting(NamedTuple):
+    contestant: str
+    precision: str
+    batch: int
+
+
+class Result(NamedTuple):
+    seconds: float
+    output: Any
+    remark: str = ""
+
+
+Runs = Iterator[tuple[Setting, Callable[[], Result]]]
+
+
+def pictures(case: Case, batch: int) -> Any:
+    """Different pictures in the range of the case's own."""
+    (sample,) = case.inputs.values()
+    values = np.random.default_rng(batch).random((batch, *sample.shape[1:]), np.float32)
+    return values * np.ptp(sample) + sample.min()
+
+
+def seconds_per_pass(start: Callable[[], Any], wait: Callable[[], Any] = lambda: None) -> float:
+    """The median by the host's clock, from the call until the result is ready."""
+    times: list[float] = []
+    while sum(times) < _SECONDS:
+        begin = time.perf_counter()
+        start()
+        wait()
+        times.append(time.perf_counter() - begin)
+    return statistics.median(times)
+
+
+def _batches_for(precision: str, batches: Sequence[int]) -> Sequence[int]:
+    """At batch 1 the launches take the time, so less precision gains us nothing."""
+    return batches if precision == "fp32" else batches[-1:]
+
+
+def ours(folder: Path, precisions: Sequence[str], batches: Sequence[int]) -> Runs:
+    import pyopencl.array
+
+    def on_device(net: Any, feed: dict[str, Any]) -> Result:
+        seconds = seconds_per_pass(lambda: net.forward_on_device(**feed), net.queue.finish)
+        return Result(seconds, net.forward_on_device(**feed)[net.outputs[0]].get(), net.device)
+
+    def from_host(net: Any, feed: dict[str, Any]) -> Result:
+        return Result(seconds_per_pass(lambda: net.forward(**feed)), net.forward(**feed)[net.outputs[0]].copy())
+
+    for precision in precisions:
+        case = load_case(folder, device="gpu", precision=precision)
+        net = case.net
+        for batch in _batches_for(precision, batches):
+            array = pictures(case, batch)
+            feed = {net.inputs[0]: pyopencl.array.to_device(net.queue, array)}
+            net.forward_on_device(**feed)
+            net.queue.finish()
+            yield Setting(OURS, precision, batch), functools.partial(on_device, net, feed)
+            if precision == "fp32":
+                net.forward(**{net.inputs[0]: array})
+                yield Setting(HOST_TO_HOST, precision, batch), functools.partial(from_host, net, {net.inputs[0]: array})
+
+
+def pytorch(folder: Path, precisions: Sequence[str], batches: Sequence[int]) -> Runs:
+    import torch
+
+    from benchmarks.torch_graph import folded_nodes, to_torch
+
+    case = load_case(folder)
+    nodes = folded_nodes(case.net)
+    torch.set_grad_enabled(False)
+
+    def placer(precision: str, layout: Any) -> Callable[[Any], Any]:
+        def place(array: Any) -> Any:
+            tensor = torch.from_numpy(array).to("cuda", torch.float16 if precision == "fp16" else torch.float32)
+            return tensor.contiguous(memory_format=layout) if tensor.ndim == 4 else tensor
+
+        return place
+
+    def allow_tf32(precision: str) -> None:
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+
+    def in_layout(forward: Callable[[Any], Any], x: Any, name: str) -> Result:
+        forward(x)  # cuDNN tries its algorithms now
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            y = forward(x)
+        return Result(seconds_per_pass(graph.replay, torch.cuda.synchronize), y.float().cpu().numpy(), name)
+
+    def fastest(precision: str, variants: list[Any]) -> Result:
+        allow_tf32(precision)
+        return min((in_layout(*variant) for variant in variants), key=lambda result: result.seconds)
+
+    torch.backends.cudnn.benchmark = True
+    for precision in precisions:
+        places = {"NCHW": placer(precision, torch.contiguous_format), "NHWC": placer(precision, torch.channels_last)}
+        functions = {name: to_torch(case.net, nodes, place) for name, place in places.items()}
+        allow_tf32(precision)
+        for name, place in places.items():  # loads cuDNN's kernels; its choices hold only for this batch
+            functions[name](place(pictures(case, 2)))
+        torch.cuda.synchronize()
+        for batch in _batches_for(precision, batches):
+            variants = [(functions[name], place(pictures(case, batch)), name) for name, place in places.items()]
+            yield Setting("PyTorch", precision, batch), functools.partial(fastest, precision, variants)
+
+
+def opencv(folder: Path, precisions: Sequence[str], batches: Sequence[int]) -> Runs:
+    os.environ.update(
+        OPENCV_DNN_OPENCL_ALLOW_ALL_DEVICES="1", OPENCV_OPENCL_DEVICE=":GPU:0", OPENCV_OPENCL_RUNTIME="libOpenCL.so.1"
+    )
+    case = load_case(folder)
+    import cv2
+
+    if not cv2.ocl.useOpenCL():
+        raise RuntimeError("OpenCV finds no GPU")
+
+    def run(net: Any, array: Any) -> Result:
+        outputs = []
+
+        def forward() -> None:
+            net.setInput(array)
+            outputs[:] = [net.forward()]
+
+        return Result(
+            seconds_per_pass(forward), outputs[0], f"{cv2.__version__} on {cv2.ocl.Device.getDefault().name()}"
+        )
+
+    with tempfile.TemporaryDirectory() as scratch:
+        case.save_weights(Path(scratch, "net.caffemodel"))
+        for batch in batches:
+            net = cv2.dnn.readNetFromCaffe(str(case.prototxt), str(Path(scratch, "net.caffemodel")))
+            net.setPreferableTarget(cv2.dnn.DNN_TARGET_OPENCL)
+            net.setInput(array := pictures(case, batch))
+            net.forward()
+            yield Setting("OpenCV", "fp32", batch), functools.partial(run, net, array)
+
+
+CONTESTANTS = {OURS: ours, "PyTorch": pytorch, "OpenCV": opencv}

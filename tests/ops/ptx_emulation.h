@@ -1,0 +1,51 @@
+// Stands in for convolution_gpu_ptx.h on a runtime with Intel's sub-groups, so that the matrix kernels' indexing is
+// tested without an NVIDIA GPU. Written from the operand layouts of the PTX manual. Copies end at once.
+#undef kernel
+#define kernel __kernel __attribute__((intel_reqd_sub_group_size(32)))
+#define COMPUTE_NOW(vector)
+#define CLOSE_COPY_BATCH()
+#define AWAIT_COPY_BATCHES(still_open)
+#define start_cached_copy start_copy
+
+INLINE void start_copy(local uint4 *to, const global void *from, int bytes) {
+    const uint4 words = bytes ? *(const global uint4 *)from : 0;
+    const int4 left = bytes - (int4)(0, 4, 8, 12);
+    *to = words & (as_uint4(left >= 4) | as_uint4(left >= 2) >> 16);
+}
+
+#define from_lane intel_sub_group_shuffle
+
+INLINE uint4 load_fragment(const local uint4 *row) {
+    const uint lane = get_sub_group_local_id();
+    uint4 blocks = 0;
+    _Pragma("nounroll") for (int i = 0; i < 16; ++i) {
+        const uint word = from_lane(((const local uint *)row)[i % 4], i / 4 * 8 + lane / 4);
+        blocks |= word & as_uint4((int4)(0, 4, 8, 12) + (int)(lane % 4) == i);
+    }
+    return blocks;
+}
+
+// By bits, since vload_half is slow to build. Infinities and NaN are not kept.
+INLINE float from_half(uint bits) { return as_float((bits & 0x8000) << 16 | (bits & 0x7FFF) << 13) * 0x1p112f; }
+INLINE uint round_to_tf32(uint bits) { return (bits + 0x1000) & 0xFFFFE000; }
+
+INLINE float word_product(uint a, uint b, bool halves) {
+    return halves ? from_half(a) * from_half(b) + from_half(a >> 16) * from_half(b >> 16)
+                  : as_float(a & 0xFFFFE000) * as_float(b & 0xFFFFE000);
+}
+
+INLINE void add_product(float *upper, float *lower, uint4 rows, uint2 columns, bool halves) {
+    const uint lane = get_sub_group_local_id();
+    float4 sums = 0.0f;
+    _Pragma("nounroll") for (int i = 0; i < 16; ++i) {
+        const uint word = i % 4, chunk = i / 4 % 2, side = i / 8;
+        const uint b = from_lane(chunk ? columns.y : columns.x, (lane % 4 * 2 + side) * 4 + word);
+        const float above = word_product(from_lane(chunk ? rows.z : rows.x, lane / 4 * 4 + word), b, halves);
+        const float below = word_product(from_lane(chunk ? rows.w : rows.y, lane / 4 * 4 + word), b, halves);
+        sums += side ? (float4)(0.0f, above, 0.0f, below) : (float4)(above, 0.0f, below, 0.0f);
+    }
+    upper[0] += sums.x, upper[1] += sums.y, lower[0] += sums.z, lower[1] += sums.w;
+}
+
+#define add_half_product(upper, lower, rows, columns) add_product(upper, lower, rows, columns, true)
+#define add_tf32_product(upper, lower, rows, columns) add_product(upper, lower, rows, columns, false)
