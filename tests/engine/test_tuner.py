@@ -238,6 +238,6 @@ def test_an_unusable_folder_stops_only_the_tuner(device, tmp_path):
     ],
 )
 def test_build_options_follow_the_device(extensions, version, expected):
-    handle = SimpleNamespace(extensions=extensions, version=version, single_fp_config=0)
+    handle = SimpleNamespace(name="GPU", extensions=extensions, version=version, single_fp_config=0)
     assert build_options(Source("generated.h", generated="sub_group_reduce_add(x)"), handle) == expected
     assert build_options(Source("generated.h", options=(EXACT_DIVISION,)), handle) == []
