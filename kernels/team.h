@@ -89,19 +89,19 @@ INLINE float over_team(Team team, Reduction how, float value) {
 
 // Up to sixteen members gather the others' values, and then all read theirs. That takes fewer barriers than a tree.
 INLINE float over_team(Team team, Reduction how, float value) {
-    local float *first = team.scratch + (get_local_id(0) - team.member * team.across);
+    const int item = get_local_id(0), first = item - team.member * team.across;
     const int gatherers = min(team.size, 16);
     barrier(CLK_LOCAL_MEM_FENCE);
-    first[team.member * team.across] = value;
+    team.scratch[item] = value;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (team.member < gatherers) {
         for (int at = team.member + gatherers; at < team.size; at += gatherers)
-            value = combine(how, value, first[at * team.across]);
-        first[team.member * team.across] = value;
+            value = combine(how, value, team.scratch[first + at * team.across]);
+        team.scratch[item] = value;
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     value = identity(how);
-    for (int at = 0; at < gatherers; ++at) value = combine(how, value, first[at * team.across]);
+    for (int at = 0; at < gatherers; ++at) value = combine(how, value, team.scratch[first + at * team.across]);
     return value;
 }
 
