@@ -59,7 +59,7 @@ class Preprocessing:
                 raise Error(f"the {name} has {len(values)} channels, but the input has {shape[0]}")
         mean = self.mean
         if mean.shape[1:] != shape[1:]:  # a mean picture of another size counts as its channels' means, as in Caffe
-            mean = mean.reshape(len(mean), -1).mean(axis=1).reshape(-1, 1, 1)
+            mean = (mean if mean.ndim == 1 else mean.reshape(len(mean), -1).mean(axis=1)).reshape(-1, 1, 1)
         return mean, self.scale.reshape(-1, 1, 1)
 
 
