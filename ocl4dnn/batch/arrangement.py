@@ -19,7 +19,7 @@ from ocl4dnn.pictures import MODES
 Blobs = dict[str, Array]
 
 _BATCH_PIXELS = 1 << 20
-_MOST_IN_BATCH = 64
+_MOST_IN_BATCH = 256
 _PART_BYTES = 32 << 20
 _MOST_IN_PART = 256
 _MOST_IN_PART_OF_ANY_SIZE = 16

@@ -23,7 +23,7 @@ Tag = TypeVar("Tag")
 Outcome = Blobs | str
 """A picture's results, or why it has none."""
 
-_MOST_IN_TASK = 8
+_MOST_IN_TASK = 16
 _MOST_THREADS = 16
 
 
