@@ -30,8 +30,10 @@ INLINE float greatest_in_row(const global SOURCE_TYPE *row, int vectors, floats 
     return greatest_lane(GREATER(most, other));
 }
 
-// Sums the powers of a row's vectors, keeps the first ROOM, and fetches the row that is `ahead`.
-INLINE floats raise_row(const global SOURCE_TYPE *row, int vectors, float most, floats *kept, int ahead) {
+// Sums the powers of a row's vectors, keeps the first ROOM, and fetches the row that is `ahead`. With a `writer`, what
+// was kept of the row before is finished by `factor` and written meanwhile, so that memory is never idle.
+INLINE floats raise_row(const global SOURCE_TYPE *row, int vectors, float most, floats *kept, int ahead, Writer *writer,
+                        float factor) {
     floats sums = 0.0f;
     for (int start = 0; start < vectors; start += SEGMENT) {
         floats part = 0.0f, *segment = kept + LESSER(start, ROOM);
@@ -39,6 +41,7 @@ INLINE floats raise_row(const global SOURCE_TYPE *row, int vectors, float most, 
         for (int v = 0; v < count; ++v, row += WIDTH) {
             PREFETCH(row + ahead);
             const floats shifted = LOAD(SOURCE_TYPE, WIDTH, row) - most, power = exponential(shifted);
+            if (writer) write_lanes(writer, FINISH(segment[v], factor), WIDTH);
             segment[v] = KEPT(shifted, power);
             part += power;
         }
@@ -55,12 +58,17 @@ CPU_KERNEL void softmax_rows(SOFTMAX_ARGUMENTS, int count, int past_cache) {
     source += source_offset, target += target_offset;
     floats kept[ROOM + SEGMENT], room[WRITER_ROOM];
     Writer writer = open_writer(room, target + first * LENGTH, sizeof(TARGET_TYPE), past_cache);
-    for (int line = first; line < LESSER(first + count, LINES); ++line) {
+    const int end = LESSER(first + count, LINES);
+    const bool defers = past_cache && vectors <= ROOM;
+    float factor = 0.0f;
+    for (int line = first; line < end; ++line) {
         const global SOURCE_TYPE *row = source + line * strides.s0 + in_head;
         const floats head = LOAD(SOURCE_TYPE, WIDTH, row - in_head);
         const float most = greatest_in_row(row, vectors, head);
-        const floats power = exponential(head - most), sums = raise_row(row, vectors, most, kept, strides.s0);
-        const float factor = FACTOR(sum_of_lanes(sums + (LANE < in_head ? power : 0.0f)));
+        const floats power = exponential(head - most);
+        const floats sums = defers && line > first ? raise_row(row, vectors, most, kept, strides.s0, &writer, factor)
+                                                   : raise_row(row, vectors, most, kept, strides.s0, 0, 0.0f);
+        factor = FACTOR(sum_of_lanes(sums + (LANE < in_head ? power : 0.0f)));
         const floats head_result = FINISH(KEPT(head - most, power), factor);
         if (!is_buffered) {
             global TARGET_TYPE *results = target + line * LENGTH + in_head;
@@ -69,6 +77,7 @@ CPU_KERNEL void softmax_rows(SOFTMAX_ARGUMENTS, int count, int past_cache) {
             continue;
         }
         write_lanes(&writer, head_result, in_head);
+        if (defers && line + 1 < end) continue;
         for (int v = 0; v < LESSER(vectors, ROOM); ++v) write_lanes(&writer, FINISH(kept[v], factor), WIDTH);
         for (int v = ROOM; v < vectors; ++v) {
             const floats shifted = LOAD(SOURCE_TYPE, WIDTH, row + v * WIDTH) - most;
