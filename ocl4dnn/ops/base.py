@@ -57,6 +57,8 @@ class Op:
 
     writes: ClassVar[tuple[str, ...]] = ("target",)
     layout: ClassVar[Layout] = Layout.DENSE
+    positions: ClassVar[tuple[str, ...]] = ()
+    """The fields that hold masks, indices or coordinates, which a net keeps out of half precision."""
 
     def candidates(self, device: Capabilities) -> Iterator[Candidate]:
         """Those that fit these tensors and this device, best first. The last, "universal", is plain OpenCL C 1.2."""

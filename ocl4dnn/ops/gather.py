@@ -25,6 +25,7 @@ class Gather(Op):
     target: Tensor
 
     layout: ClassVar[Layout] = Layout.STRIDED
+    positions: ClassVar[tuple[str, ...]] = ("indices",)
 
     @property
     def flops(self) -> int:

@@ -26,6 +26,7 @@ class TopK(Op):
     target: Tensor
 
     layout: ClassVar[Layout] = Layout.STRIDED
+    positions: ClassVar[tuple[str, ...]] = ("target",)
 
     @property
     def flops(self) -> int:

@@ -23,6 +23,7 @@ class Unpool(Op):
     """For each plane, whether an index was outside it."""
 
     writes: ClassVar[tuple[str, ...]] = ("target", "faults")
+    positions: ClassVar[tuple[str, ...]] = ("mask",)
 
     def candidates(self, device: Capabilities) -> Iterator[Candidate]:
         if device.is_gpu:

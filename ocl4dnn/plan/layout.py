@@ -38,12 +38,15 @@ class Memory:
         return tensor.dtype == self.dtype and tensor.has_vectors_of(self.lanes)
 
 
-def lay_out(ops: Sequence[Op], external: Set[Storage], memory: Memory, *, nest_all: bool) -> list[Op]:
+def lay_out(
+    ops: Sequence[Op], external: Set[Storage], exact: Set[Storage], memory: Memory, *, nest_all: bool
+) -> list[Op]:
+    """The `exact` storages keep their type, unless a convolution writes them."""
     writers: defaultdict[Storage, list[Op]] = defaultdict(list)
     for op in ops:
         for tensor in op.outputs:
             writers[tensor.storage].append(op)
-    homes = _channels_last_homes(ops, external, writers, memory)
+    homes = _channels_last_homes(ops, external, exact, writers, memory)
     remaining = _nest(ops, external, writers, homes, memory, nest_all)
     placer = _Placer(homes, memory)
     for op in remaining:
@@ -57,7 +60,7 @@ def _at_home(tensor: Tensor, homes: Homes) -> Tensor | None:
 
 
 def _channels_last_homes(
-    ops: Sequence[Op], external: Set[Storage], writers: dict[Storage, list[Op]], memory: Memory
+    ops: Sequence[Op], external: Set[Storage], exact: Set[Storage], writers: dict[Storage, list[Op]], memory: Memory
 ) -> Homes:
     homes: Homes = {}
     for op in ops:
@@ -67,7 +70,7 @@ def _channels_last_homes(
         if storage in external or storage in homes:
             continue
         if isinstance(op, Pointwise):
-            if _runs_along_channels(op, homes):
+            if storage not in exact and _runs_along_channels(op, homes):
                 home = memory.new(storage.shape)
                 if all(isinstance(other, Pointwise) and other.target.through(home) for other in writers[storage]):
                     homes[storage] = home

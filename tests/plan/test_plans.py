@@ -6,6 +6,7 @@ import pytest
 from ocl4dnn.ops.convolution import Convolution
 from ocl4dnn.runtime.discovery import open_device
 from tests.harness import assert_close, input_layer, make_net, random
+from tests.models import layer
 from tests.plan.random_nets import RandomNet
 
 
@@ -73,3 +74,22 @@ def test_a_deep_net_reuses_its_buffers():
     x = random(1, 16, 8, 8)
     assert_close(fast.forward(c0=x)["c12"], plain.forward(c0=x)["c12"])
     assert fast._stream.workspace_bytes <= 3 * x.nbytes
+
+
+def test_a_mask_joined_to_half_precision_features_stays_exact():
+    text = input_layer("data", 1, 3, 80, 80) + convolution("a", "data")
+    text += layer("pool", "Pooling", "a", "pooled mask", "pooling_param { kernel_size: 2 stride: 2 }")
+    text += layer("join", "Concat", "pooled mask", "both") + layer("part", "Slice", "both", "values places")
+    net = make_net(text, precision="fp16")
+    places = net.forward(data=random(1, 3, 80, 80))["places"]
+    assert (places[..., -1, :] % 2).any(), "halves above 2048 are even"
+    np.testing.assert_array_equal(places, net.blobs["mask"].data)
+
+
+def test_boxes_that_a_half_precision_layer_refines_stay_exact():
+    text = input_layer("data", 1, 1, 1, 4100) + input_layer("rois", 1, 5) + input_layer("hidden", 1, 8)
+    text += layer("deltas", "InnerProduct", "hidden", "deltas", "inner_product_param { num_output: 5 }")
+    text += layer("refine", "Eltwise", "rois deltas", "refined")
+    text += layer("pool", "ROIPooling", "data refined", "out", "roi_pooling_param { pooled_h: 1 pooled_w: 1 }")
+    columns = np.arange(4100).reshape(1, 1, 1, -1)
+    assert make_net(text, precision="fp16").forward(data=columns, rois=[[0, 4090, 0, 4097, 0]])["out"].item() == 4097

@@ -38,6 +38,7 @@ class Pool(Following):
     """How many images are interleaved in the channel axis, as when the batch lies last in memory."""
 
     writes: ClassVar[tuple[str, ...]] = ("target", "mask")
+    positions: ClassVar[tuple[str, ...]] = ("mask",)
 
     @property
     def flops(self) -> int:

@@ -42,6 +42,7 @@ class ROIPooling(Op):
     is_max: bool
 
     writes: ClassVar[tuple[str, ...]] = ("target", "mask")
+    positions: ClassVar[tuple[str, ...]] = ("boxes", "mask")
     layout: ClassVar[Layout] = Layout.STRIDED
 
     @property
