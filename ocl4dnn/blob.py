@@ -81,11 +81,12 @@ class Blob(_Shaped):
         """Takes the sizes one by one, or as one sequence. The values stay while the count does not grow."""
         try:
             sizes = tuple(map(operator.index, shape[0] if len(shape) == 1 and np.ndim(shape[0]) else shape))
-        except TypeError:
+        except (TypeError, ValueError):
             raise Error(f"{self._name} cannot be reshaped to {shape}: sizes are whole numbers") from None
         if sizes != self._shape:
             require_storable(sizes, self._name)
-            self._expect(sizes, None)
+            waits_on_device = hasattr(self._fetch, "buffer") and math.prod(sizes) <= self.count
+            self._expect(sizes, self._fetch if waits_on_device else None)
 
     @property
     def data(self) -> Array:
@@ -180,6 +181,17 @@ class _Values:
         self.missing: str | None = None
         self.editors: set[int] = set()
         """The threads that took the array, and have not run a pass since."""
+        self.loans: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+        """The arrays that callers still hold."""
+        self.is_snapshot = False
+        """`constant` is a copy, so that a write through a held array does not reach the replay of an earlier pass."""
+
+    def notice_writes(self) -> None:
+        """Too slow for every pass, so this is done only when something else calls for the values."""
+        if self.constant and self.is_snapshot and self.array is not None:
+            self.is_snapshot = bool(self.loans)
+            if not np.array_equal(self.constant.array.ravel().view(np.uint8), self.array.ravel().view(np.uint8)):
+                self.outdate()
 
     def outdate(self) -> None:
         with _editing:
@@ -215,6 +227,7 @@ class ParamBlob(_Shaped):
         loan = np.asarray(self._peek().data)  # through a memoryview, so that its views keep it alive
         with _editing:
             values.editors.add(thread)
+            values.loans[id(loan)] = loan
             values.outdate()
         weakref.finalize(loan, values.end_edit, thread).atexit = False
         return loan
@@ -232,10 +245,12 @@ class ParamBlob(_Shaped):
         with _editing:
             values.end_edit(thread)
             values.editors.discard(thread)
+            values.notice_writes()
             if values.constant is None:
                 if values.missing and np.isnan(self._peek()).any():
                     raise Error(values.missing)
-                values.constant, values.missing = Given(self._peek()), None
+                values.is_snapshot, values.missing = bool(values.loans), None
+                values.constant = Given(self._peek().copy() if values.is_snapshot else self._peek())
             return values.constant
 
     def _assign(self, array: Array) -> None:

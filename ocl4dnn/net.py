@@ -45,8 +45,8 @@ class Net:
         python_layers: bool = False,
     ) -> None:
         for argument in weights_and_phase:
-            if isinstance(argument, int):
-                phase = argument
+            if isinstance(argument, int | np.integer):
+                phase = int(argument)
             elif weights is None:
                 weights = argument
             elif argument is not None:
@@ -69,6 +69,9 @@ class Net:
             self._parameters.load(read_weights(weights))
         self._stream = Stream(self._default_device() if device is None else device)
         self._prepare_inputs()
+
+    def __reduce__(self) -> NoReturn:
+        raise Error("a net cannot be pickled or copied; make another from its files, in the process that will use it")
 
     def _wire(self, spec: NetSpec) -> Graph:
         return Graph(spec)
@@ -135,8 +138,8 @@ class Net:
         if first > last:
             raise Error(f"{self._graph.file}: the start layer {start!r} comes after the end layer {end!r}")
         names = self.outputs if end is None else [value.name for value in self._graph.nodes[last].tops]
-        if blobs:
-            names = list(dict.fromkeys([*names, *([blobs] if isinstance(blobs, str) else blobs)]))
+        if blobs is not None:
+            names = list(dict.fromkeys([*names, *self._blob_list(blobs)]))
         try:
             with self._stream.device.explained():
                 self._run_pass(self._pass(first, last, names), inputs, to_host, timings)
@@ -184,6 +187,8 @@ class Net:
         def fail(cause: str) -> NoReturn:
             raise Error(f"{self._graph.file}: blob {quoted(name)}: {cause}")
 
+        if not is_read and name not in self.inputs:
+            fail("it is not an input, so its values would be ignored; to begin at a layer that reads it, pass start=")
         on_device = is_device_array(values)
         if not on_device:
             values = as_floats(values, fail).astype(np.float32, copy=False)
@@ -207,10 +212,21 @@ class Net:
             raise Error(f"{self._graph.file}: there is no blob {quoted(str(name))}{suggestion(str(name), self.blobs)}")
         return self.blobs[name]
 
+    def _blob_list(self, blobs: Iterable[str]) -> list[str]:
+        """Other libraries take the inputs where pycaffe takes these names."""
+        given: list[Any] = list(blobs) if isinstance(blobs, Iterable) and not isinstance(blobs, str) else [blobs]
+        values = blobs.values() if isinstance(blobs, Mapping) else ()
+        if any(isinstance(value, np.ndarray) for value in values) or not all(isinstance(name, str) for name in given):
+            raise Error(
+                f"{self._graph.file}: the first argument names further blobs to return; "
+                f"inputs are given by keyword, as in forward({next(iter(self.inputs), 'data')}=array)"
+            )
+        return given
+
     def _position(self, layer: str | int) -> int:
         names = [item.name for item in self.layers]
-        if isinstance(layer, int) and 0 <= layer < len(names):
-            return layer
+        if isinstance(layer, int | np.integer) and 0 <= layer < len(names):
+            return int(layer)
         if not isinstance(layer, str) or layer not in names:
             raise Error(f"{self._graph.file}: there is no layer {quoted(str(layer))}{suggestion(str(layer), names)}")
         return names.index(layer)

@@ -1,6 +1,7 @@
 """What `Net` promises about blobs and parameters, whatever it fuses."""
 
 import gc
+import pickle
 import weakref
 
 import numpy as np
@@ -64,6 +65,22 @@ def test_a_fused_blob_shows_the_last_pass_whatever_changed_since(net):
     source[...] = 0
     net.params["mix"][0].data[...] = 7
     assert_close(net.blobs["mix"].data, mixed(X))
+
+
+def test_a_write_through_a_held_parameter_is_saved_but_leaves_the_last_pass_alone(weights, tmp_path):
+    net = make_net(TEXT.replace('type: "ReLU"', 'type: "Power" power_param { scale: 2 }'), weights)
+    held = net.params["mix"][0].data
+    net.forward(data=X)
+    held[...] = 7
+    assert_close(net.blobs["mix"].data, mixed(X))
+    net.save(tmp_path / "edited.caffemodel")
+    assert (make_net(TEXT, tmp_path / "edited.caffemodel").params["mix"][0].data == 7).all()
+
+
+def test_an_input_keeps_its_values_when_it_shrinks(net):
+    net.forward(data=X)
+    net.blobs["data"].reshape(1, 6, 4, 3)
+    assert_close(net.forward()["act"], np.maximum(mixed(X[:1]), 0))
 
 
 def test_a_blob_that_is_read_after_every_pass_gets_stored_with_the_same_bits(weights):
@@ -166,6 +183,10 @@ def test_a_layer_that_the_weights_lack_must_be_written_first(weights):
     [
         (lambda net: net.forward(date=X), r'no blob "date"; did you mean "data"'),
         (lambda net: net.forward(blobs=["mux"]), r'no blob "mux"'),
+        (lambda net: net.forward(X), r"by keyword, as in forward\(data="),
+        (lambda net: net.forward({"data": X}), r"by keyword"),
+        (lambda net: net.forward(mix=mixed(X)), r'"mix".*not an input.*start='),
+        (pickle.dumps, r"cannot be pickled"),
         (lambda net: net.forward(end="nope"), r'no layer "nope"'),
         (lambda net: net.forward(start="act", end="mix"), r"comes after"),
         (lambda net: net.forward(data="text"), r'"data".*real numbers'),

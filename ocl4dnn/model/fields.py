@@ -16,6 +16,8 @@ def unknown_field(name: str, owner: str, descriptor: Any) -> str:
     ]
     if homes:
         hint = f"; it belongs inside {' or '.join(homes) if len(homes) <= 3 else 'one of the *_param blocks'}"
+    if name in ("blobs_lr", "weight_decay") and "param" in descriptor.fields_by_name:
+        hint = "; it belongs to the legacy `layers` and only matters in training, so remove it"
     return f"{owner} has no field {quoted(name)}{hint}"
 
 

@@ -50,7 +50,7 @@ class Net(core.Net):
     def forward_all(self, blobs: Iterable[str] | None = None, **inputs: Any) -> dict[str, Array]:
         """Run on any number of items, in batches of the inputs' present size. The arrays that come back are new."""
         arrays = self._equally_long(inputs)
-        blobs = [blobs] if isinstance(blobs, str) else list(blobs or ())
+        blobs = None if blobs is None else self._blob_list(blobs)
         total = len(next(iter(arrays.values())))
         parts: dict[str, list[Array]] = {}
         with self._stream.lock:
