@@ -17,7 +17,8 @@ CPU_KERNEL void interleave(int rows, int rows_each, int length, int apart, TENSO
             global TYPE *to = target + target_offset + row * target_pitch + i * WAYS;
             Block runs, dealt;
             UNROLL for (int way = 0; way < WAYS; ++way) runs.vectors[way] = LOAD(TYPE, WIDTH, from + way * apart);
-            UNROLL for (int at = 0; at < WAYS * WIDTH; ++at) dealt.lanes[at] = runs.lanes[at % WAYS * WIDTH + at / WAYS];
+            UNROLL for (int at = 0; at < WAYS * WIDTH; ++at)
+                dealt.lanes[at] = runs.lanes[at % WAYS * WIDTH + at / WAYS];
             UNROLL for (int way = 0; way < WAYS; ++way) STORE(TYPE, WIDTH, dealt.vectors[way], to + way * WIDTH);
         }
     }

@@ -14,7 +14,8 @@ kernel void yolo_boxes(TENSOR(const TYPE, source), int4 sizes, int4 strides, TEN
     const int image = (int)get_global_id(0) / per_image, box = (int)get_global_id(0) % per_image;
     if (image >= sizes.s0) return;
     const int anchor = box % anchor_count, column = box / anchor_count % sizes.s3, row = box / anchor_count / sizes.s3;
-    source += source_offset + image * strides.s0 + anchor * length * strides.s1 + row * strides.s2 + column * strides.s3;
+    source += source_offset + image * strides.s0 + anchor * length * strides.s1;
+    source += row * strides.s2 + column * strides.s3;
 
     int best = FIRST_CLASS;
     float largest = VALUE(best), sum = 0.0f;
@@ -23,7 +24,8 @@ kernel void yolo_boxes(TENSOR(const TYPE, source), int4 sizes, int4 strides, TEN
         largest = VALUE(i) > largest ? VALUE(i) : largest;
     }
     for (int i = FIRST_CLASS; SOFTMAX && i < length; ++i) sum += exp(VALUE(i) - largest);
-    scores[scores_offset + image * scores_per_image + box] = sigmoid(VALUE(4)) * (SOFTMAX ? 1.0f / sum : sigmoid(largest));
+    const float likelihood = SOFTMAX ? 1.0f / sum : sigmoid(largest);
+    scores[scores_offset + image * scores_per_image + box] = sigmoid(VALUE(4)) * likelihood;
 
     const float2 grid = (float2)(sizes.s3, sizes.s2), size = LOAD(float, 2, anchors + anchors_offset + 2 * anchor);
     const float2 centre = (float2)(column + sigmoid(VALUE(0)), row + sigmoid(VALUE(1))) / grid;
