@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import itertools
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -14,7 +15,7 @@ from ocl4dnn.batch.listing import Entry, Listing
 from ocl4dnn.batch.parts import Part
 from ocl4dnn.batch.pipeline import Outcome, Pipeline
 from ocl4dnn.batch.recipe import Recipe
-from ocl4dnn.batch.store import Store
+from ocl4dnn.batch.store import ADVICE, Store
 from ocl4dnn.errors import Error
 
 _MAY_PASS = "cannot be read"
@@ -93,12 +94,20 @@ class Job:
                 f"{self.store.folder}: holds results of {header.device}, whose last bits may differ from those of "
                 f"{device}; choose that device, or another --output"
             )
+        if header.stamp != parts.stamp_of(entries):
+            self._require_present(entry for entry in entries if entry.name not in header.skipped)
+            return False
         retried = (entry for entry in entries if header.skipped.get(entry.name, "").startswith(_MAY_PASS))
-        if header.stamp != parts.stamp_of(entries) or any(map(self._is_readable, retried)):
+        if any(map(self._is_readable, retried)):
             return False
         self.found_done += len(entries)
         self._note_done(index, header.skipped)
         return True
+
+    def _require_present(self, entries: Iterator[Entry]) -> None:
+        """A list still names its pictures when their disk is not mounted, and their results must not be thrown away."""
+        if gone := next((entry for entry in entries if not os.path.exists(entry.path)), None):
+            raise Error(f"{self.store.folder}: holds results for {gone.name}, which is no longer there; {ADVICE}")
 
     def _is_readable(self, entry: Entry) -> bool:
         return not isinstance(decode(entry.path, self.arrangement, self.recipe.preprocessing), str)

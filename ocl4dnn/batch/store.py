@@ -16,7 +16,7 @@ from ocl4dnn.files import DRAFTS, atomic_write
 FORMAT = "ocl4dnn-batch"
 VERSION = 1
 _DESCRIPTION = "job.json"
-_ADVICE = "choose another --output, or delete this one"
+ADVICE = "choose another --output, or delete this one"
 
 
 class Store:
@@ -51,7 +51,7 @@ class Store:
                 has_parts = any(self.folder.glob("part-*.npz"))
                 is_described = (self.folder / _DESCRIPTION).exists()
             if has_parts and not is_described:
-                raise Error(f"{self.folder}: holds parts, but no {_DESCRIPTION} that says what they are; {_ADVICE}")
+                raise Error(f"{self.folder}: holds parts, but no {_DESCRIPTION} that says what they are; {ADVICE}")
             known = self.description() if is_described else None
             if known and has_parts:
                 self._require_same(known, job)
@@ -79,10 +79,10 @@ class Store:
         changed = [key for key in job if known.get(key) != job[key]]
         if "names" in changed:
             counts = f"{known.get('pictures')} then, {job['pictures']} now"
-            raise Error(f"{self.folder}: holds results for another set of pictures ({counts}); {_ADVICE}")
+            raise Error(f"{self.folder}: holds results for another set of pictures ({counts}); {ADVICE}")
         if changed:
             changes = ", ".join(_change(key, known.get(key), job[key]) for key in changed if key != "parts")
-            raise Error(f"{self.folder}: holds the results of another job ({changes}); {_ADVICE}")
+            raise Error(f"{self.folder}: holds the results of another job ({changes}); {ADVICE}")
 
     def _lock(self, stack: contextlib.ExitStack) -> None:
         if sys.platform != "win32":

@@ -128,6 +128,13 @@ def test_another_set_of_pictures_is_refused(pictures, done, capsys):
     assert_refused(capsys, "another set of pictures (22 then, 22 now)", SHAPES, pictures, done)
 
 
+def test_results_outlast_a_list_whose_pictures_are_gone(pictures, tmp_path, capsys):
+    (tmp_path / "all.txt").write_text("\n".join(map(str, pictures.iterdir())))
+    run(SHAPES, tmp_path / "all.txt", tmp_path / "out", *SMALL)
+    shutil.rmtree(pictures)
+    assert_refused(capsys, "000.png, which is no longer there", SHAPES, tmp_path / "all.txt", tmp_path / "out")
+
+
 def test_parts_of_another_device_are_refused(pictures, tmp_path, capsys, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(parts, "encode", lambda *arguments, encode=parts.encode: encode(*arguments[:-1], "Abacus"))
