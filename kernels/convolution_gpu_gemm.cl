@@ -112,6 +112,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
     Divisor tap_depth, Divisor window_width, int window_height, int2 stride, int2 pad, int2 dilation
 #if TRANSPOSED
     , Divisor cell_channels, Divisor cell_width, int cell_height, int2 crop, int2 target_size
+#elif READING == FILTERED
+    , TENSOR(const float, filters)
 #endif
     EPILOGUE_PARAMS) {
     // Asynchronous copies are much slower into memory that does not begin on a cache line.
@@ -125,6 +127,10 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
     Loader loader;
     aim(&loader, &geometry, source, source_offset + group * group_inputs * source_strides.s1, row_tile * ROWS,
         weights + weights_offset + (size_t)(group * column_tiles.s0 + column_tile) * steps * WEIGHT_CHUNKS);
+#if READING == FILTERED
+    loader.filters = filters + filters_offset;
+    loader.filter_pitch = steps * CHUNKS * WIDTH;
+#endif
 
     float sums[SUM_ROWS][SUM_VECTORS][WIDTH];
     UNROLL for (int i = 0; i < SUMS; ++i)

@@ -1,11 +1,12 @@
 // Brings one step of the rows and of the weights into a stage of local memory. `fetch` starts that and `deposit` ends
 // it, with arithmetic in between. A work-item moves the same chunk of several rows.
-// Constants: READING, which is one of the three below; RAGGED, if a tap's channels are not a whole number of chunks;
+// Constants: READING, which is one of those below; RAGGED, if a tap's channels are not a whole number of chunks;
 // ASYNC_ROWS, if rows are copied as they are, past the registers.
 
 #define POINTS 0   // a 1x1 window without padding
 #define WINDOWS 1  // any window, on channels-last vectors
 #define SCALARS 2  // any window and any strides, one value at a time
+#define FILTERED 3 // the results of a depthwise convolution, which are never stored
 
 #define NOWHERE INT_MIN
 #define ROWS_AT_ONCE (ITEMS / CHUNKS)
@@ -29,6 +30,8 @@ typedef struct {
 typedef struct {
     const global SOURCE_TYPE *source;
     const global uint4 *weights;
+    const global float *filters;
+    int filter_pitch;
     uint corner[ROW_PASSES], y[ROW_PASSES], x[ROW_PASSES];  // where each row's window begins
     uint4 held_rows[ROW_PASSES], held_weights[WEIGHT_PASSES];
 } Loader;
@@ -85,13 +88,13 @@ INLINE bool is_present(const Loader *loader, const Geometry *geometry, int pass,
     return is_inside(loader->y[pass] + tap.y, loader->x[pass] + tap.x, geometry->source_size);
 }
 
-INLINE uint4 as_chunk(const float *v) {
+INLINE uint4 as_chunk(Vector values) {
 #if WIDTH == 8
     uint4 bits;
-    vstore_half8(as_vector(v), 0, (private half *)&bits);
+    vstore_half8(values, 0, (private half *)&bits);
     return bits;
 #else
-    return as_uint4(as_vector(v));
+    return as_uint4(values);
 #endif
 }
 
@@ -105,7 +108,7 @@ INLINE void fetch_scalars(Loader *loader, const Geometry *geometry, int chunk) {
                 values[pass][lane] = LOAD(SOURCE_TYPE, 1, AT(loader->source, loader->corner[pass] + tap.offset));
         }
     }
-    UNROLL for (int pass = 0; pass < ROW_PASSES; ++pass) loader->held_rows[pass] = as_chunk(values[pass]);
+    UNROLL for (int pass = 0; pass < ROW_PASSES; ++pass) loader->held_rows[pass] = as_chunk(as_vector(values[pass]));
 }
 
 INLINE void fetch_vectors(Loader *loader, const Geometry *geometry, int chunk, local uint4 *stage) {
@@ -129,10 +132,14 @@ INLINE void fetch_vectors(Loader *loader, const Geometry *geometry, int chunk, l
     }
 }
 
+#if READING == FILTERED
+#include "convolution_gpu_separable.h"
+#endif
+
 // The weights are packed in the order of the stages.
 INLINE void fetch(Loader *loader, const Geometry *geometry, int step, local uint4 *stage) {
     if (READING == SCALARS) fetch_scalars(loader, geometry, step * CHUNKS + own_chunk());
-    else fetch_vectors(loader, geometry, step * CHUNKS + own_chunk(), stage);
+    else if (READING != FILTERED) fetch_vectors(loader, geometry, step * CHUNKS + own_chunk(), stage);
     const global uint4 *weights = AT(loader->weights, step * WEIGHT_CHUNKS + (uint)get_local_id(0));
     UNROLL for (int pass = 0; pass < WEIGHT_PASSES; ++pass) {
         if (!has_weights(pass)) continue;
@@ -142,6 +149,10 @@ INLINE void fetch(Loader *loader, const Geometry *geometry, int step, local uint
         loader->held_weights[pass] = weights[pass * ITEMS];
 #endif
     }
+#if READING == FILTERED
+    // It waits for its loads, so the weights are sent on their way first.
+    fetch_filtered(loader, geometry, step * CHUNKS + own_chunk());
+#endif
 }
 
 INLINE void deposit(const Loader *loader, local uint4 *stage) {

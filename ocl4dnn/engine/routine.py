@@ -17,6 +17,7 @@ from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.plan import plan
 from ocl4dnn.plan.buffers import share_buffers
+from ocl4dnn.plan.launches import join_launches
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.launches import LaunchList
 from ocl4dnn.runtime.memory import Array, Buffer, download, format_bytes
@@ -49,6 +50,8 @@ class Routine:
         self._for_host = [tensor for _, tensors in self._on_host for tensor in tensors]
         fixed = [*external, *(tensor.storage for tensor in self._for_host), *kept]
         planned = plan(ops, set(fixed), options.memory(device), optimize=options.optimize)
+        if options.optimize and device.capabilities.is_gpu:
+            planned = join_launches(planned, set(fixed), device.capabilities)
         self.stages = make_stages(planned, device, options.candidate)
         self._launches = LaunchList([(k.kernel, k.grid, k.group) for stage in self.stages for k in stage.kernels])
         self._external_count = len(external)

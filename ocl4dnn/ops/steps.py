@@ -57,14 +57,19 @@ def chain_code(steps: Sequence[Step], kinds: Sequence[str], widths: Iterable[int
     `EACH_OPERAND(DO)` that expands to `DO(name, type, kind)` for each tensor operand."""
     tensors = operand_tensors(steps)
     each = " ".join(f"DO(operand{index}, {tensor.ctype}, {kinds[index]})" for index, tensor in enumerate(tensors))
-    functions = [_function(steps, len(tensors), width) for width in sorted(set(widths))]
+    functions = [_function(f"steps{width}", steps, len(tensors), width) for width in sorted(set(widths))]
     return "\n".join([f"#define EACH_OPERAND(DO) {each}", *functions])
 
 
-def _function(steps: Sequence[Step], tensor_count: int, width: int) -> str:
+def constant_chain(function: str, steps: Sequence[Step], width: int) -> str:
+    """A function of one vector, for steps without tensor operands."""
+    return _function(function, steps, 0, width)
+
+
+def _function(function: str, steps: Sequence[Step], tensor_count: int, width: int) -> str:
     vector = f"vector{width}"
     names = (f"operand{index}" for index in range(tensor_count))
-    lines = [f"INLINE {vector} steps{width}({vector} x{''.join(f', {vector} {name}' for name in names)}) {{"]
+    lines = [f"INLINE {vector} {function}({vector} x{''.join(f', {vector} {name}' for name in names)}) {{"]
     indices = iter(range(tensor_count))
     for step in steps:
         values = [f"operand{next(indices)}" if isinstance(x, Tensor) else float_literal(x) for x in step.operands]

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ocl4dnn.ops.base import Argument, Launch, per_element
 from ocl4dnn.ops.constant import filled
 from ocl4dnn.ops.convolution.gpu_costs import EXTRA_LAUNCH_TIME, stream_time
 from ocl4dnn.ops.convolution.gpu_product import SCALARS, Product, packed_weights, product_of
-from ocl4dnn.ops.convolution.gpu_program import Offer, divisor, has_ptx, padded_bias, program
+from ocl4dnn.ops.convolution.gpu_program import Offer, axis_defines, divisor, has_ptx, padded_bias, program
 from ocl4dnn.ops.convolution.gpu_tiles import PORTABLE, Tile, tiles
 from ocl4dnn.ops.tensor import ITEM_SIZES, Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
@@ -22,6 +22,14 @@ _CUTS = (2, 3, 4, 6, 8, 16, 32, 64)
 _LEAST_CUT_DEPTH = 128
 _GROUPS_PER_UNIT = 4
 """Cutting the depth cannot help once each compute unit has this many work-groups."""
+
+
+class Filter(NamedTuple):
+    """The depthwise convolution that makes the rows. See convolution_gpu_separable.h."""
+
+    weights: Tensor
+    window: tuple[int, int]
+    code: str
 
 
 def family_of(op: "Convolution", device: Capabilities) -> tuple[str, Product] | None:
@@ -64,7 +72,7 @@ def cut_counts(tile: Tile, product: Product, device: Capabilities) -> list[int]:
 
 def launches(op: "Convolution", product: Product, tile: Tile, cuts: int, device: Capabilities) -> list[Launch]:
     if cuts == 1:
-        return [_multiply(op, product, tile, 1, device)]
+        return [multiply(op, product, tile, 1, device)]
     batch, *rest = op.target.shape
     sums = Tensor.new_channels_last((cuts * batch, *rest), product.width)
     bare = replace(op, target=sums.narrow(0, 0, batch), bias=filled(op.bias.shape, 0.0), steps=())
@@ -73,10 +81,12 @@ def launches(op: "Convolution", product: Product, tile: Tile, cuts: int, device:
     arguments: list[Argument] = [sums, sums.pitch, cuts, product.rows, divisor(vectors), padded_bias(op)]
     arguments += [op.target, op.target.pitch, *operands]
     add = per_element(source, "add_cuts", arguments, product.rows * vectors, device)
-    return [_multiply(bare, product, tile, cuts, device), add]
+    return [multiply(bare, product, tile, cuts, device), add]
 
 
-def _multiply(op: "Convolution", product: Product, tile: Tile, cuts: int, device: Capabilities) -> Launch:
+def multiply(
+    op: "Convolution", product: Product, tile: Tile, cuts: int, device: Capabilities, before: Filter | None = None
+) -> Launch:
     y, x, width = product.y, product.x, product.width
     outputs, inputs = op.weights.shape[0] // op.groups, op.weights.shape[1]
     vectors = product.reading != SCALARS
@@ -99,8 +109,9 @@ def _multiply(op: "Convolution", product: Product, tile: Tile, cuts: int, device
         MATRIX_UNITS=tile.matrix_units,
         READING=product.reading,
         RAGGED=vectors and inputs % width > 0,
-        ASYNC_ROWS=vectors and has_ptx(device) and (op.source.dtype == "float16") == (width == 8),
+        ASYNC_ROWS=vectors and not before and has_ptx(device) and (op.source.dtype == "float16") == (width == 8),
         TRANSPOSED=op.transposed,
+        **axis_defines(WINDOW=before.window if before else (1, 1)),
     )
     weights = Tensor.of(packed_weights(op, product, (tile.columns, tile.depth), tile.matrix_units))
     steps = tile.steps(product)
@@ -114,6 +125,9 @@ def _multiply(op: "Convolution", product: Product, tile: Tile, cuts: int, device
     if op.transposed:
         cell_channels = product.columns // (y.cell * x.cell)
         arguments += [divisor(cell_channels), divisor(x.cell), y.cell, (y.crop, x.crop), op.target.shape[2:]]
+    if before:
+        source = replace(source, generated=f"{source.generated}\n{before.code}")
+        arguments.append(before.weights)
     grid = tile.work_groups(product) * tile.items, cuts
     return Launch(source, "multiply", [*arguments, *operands], grid, (tile.items, 1))
 

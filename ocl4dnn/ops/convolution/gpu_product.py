@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ocl4dnn.ops.convolution.op import Convolution
 
 Pair = tuple[int, int]
-POINTS, WINDOWS, SCALARS = READINGS = "POINTS", "WINDOWS", "SCALARS"
+POINTS, WINDOWS, SCALARS, FILTERED = "POINTS", "WINDOWS", "SCALARS", "FILTERED"
 """How the kernel gathers its rows. See convolution_gpu_loader.h."""
 
 

@@ -1,0 +1,77 @@
+"""Joins neighbouring convolutions on a GPU where they are so small that launching them takes longer than they do."""
+
+from collections.abc import Sequence, Set
+from dataclasses import replace
+
+import numpy as np
+
+from ocl4dnn.ops.base import Op
+from ocl4dnn.ops.constant import Array, Derived
+from ocl4dnn.ops.convolution import Convolution, gpu
+from ocl4dnn.ops.convolution.gpu_separable import Separable
+from ocl4dnn.ops.steps import operand_tensors
+from ocl4dnn.ops.tensor import Storage
+from ocl4dnn.plan.views import reads_by_storage
+from ocl4dnn.runtime.capabilities import Capabilities
+
+_TWO_LAUNCHES = 20
+"""The microseconds that the host needs for them."""
+
+
+def join_launches(ops: Sequence[Op], external: Set[Storage], device: Capabilities) -> list[Op]:
+    """For ops that are laid out. The results stay the same, but for rounding."""
+    reads = reads_by_storage(ops)
+    joined: list[Op] = []
+    for op in ops:
+        before = joined[-1] if joined else None
+        if isinstance(before, Convolution) and isinstance(op, Convolution) and op.source.size:
+            private = before.target.storage not in external and len(reads[before.target.storage]) == 1
+            if both := (private and _separable(before, op, device)) or _side_by_side(before, op, device):
+                joined[-1] = replace(both, origins=before.origins + op.origins)
+                continue
+        joined.append(op)
+    return joined
+
+
+def _separable(first: Convolution, second: Convolution, device: Capabilities) -> Op | None:
+    if not Separable.fits(first, second):
+        return None
+    both = Separable(first, second)
+    return both if any(offer.cost <= _TWO_LAUNCHES for offer in both.offers(device)) else None
+
+
+def _side_by_side(first: Convolution, second: Convolution, device: Capabilities) -> Op | None:
+    """One convolution for two that read the same source and write neighbouring channels, as in SqueezeNet."""
+    left, right = first.target, second.target
+    adjacent = replace(left, shape=right.shape, offset=left.offset + left.shape[1], spare=right.spare) == right
+    same_plane = left.shape[2:] == right.shape[2:] and left.shape[0] == right.shape[0]
+    if not (adjacent and same_plane and left.shape[1] + right.shape[1] <= left.pitch and _read_alike(first, second)):
+        return None
+    wider = max(first, second, key=lambda op: op.window)
+    outputs = left.shape[1] + right.shape[1]
+    both = replace(
+        wider,
+        target=replace(left, shape=(left.shape[0], outputs, *left.shape[2:]), spare=right.spare),
+        weights=Derived((outputs, *wider.weights.shape[1:]), _stack, (first.weights, second.weights, wider.window)),
+        bias=Derived((outputs,), np.append, (first.bias, second.bias)),
+    )
+    return both if any(offer.cost <= _TWO_LAUNCHES for offer in gpu.all_offers(both, device)) else None
+
+
+def _read_alike(first: Convolution, second: Convolution) -> bool:
+    """Whether the two differ only in their weights, once the smaller window has a border of zeros."""
+    pair = first, second
+    if any(op.groups > 1 or op.transposed or op.dilation != (1, 1) or operand_tensors(op.steps) for op in pair):
+        return False
+    borders = {pad - other for pad, other in zip(first.pad, second.pad, strict=True)}
+    growths = {(size - other) / 2 for size, other in zip(first.window, second.window, strict=True)}
+    same = (first.source, first.stride, first.steps) == (second.source, second.stride, second.steps)
+    return same and len(borders) == 1 and borders == growths
+
+
+def _stack(first: Array, second: Array, window: tuple[int, int]) -> Array:
+    def centred(weights: Array) -> Array:
+        border = (window[0] - weights.shape[2]) // 2
+        return np.pad(weights, ((0, 0), (0, 0), (border, border), (border, border)))
+
+    return np.concatenate([centred(first), centred(second)])

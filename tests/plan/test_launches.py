@@ -1,0 +1,96 @@
+"""Small neighbouring convolutions share a launch on a GPU, and give what they give apart."""
+
+import numpy as np
+import pytest
+
+from ocl4dnn.engine.sweep import poses
+from ocl4dnn.runtime.discovery import open_device
+from tests.harness import assert_close, input_layer, make_net, random
+from tests.ops.convolutions import reference
+
+
+def convolution(name, bottom, outputs, window=1, stride=1, dilation=1, group=1, slope=None):
+    settings = f"num_output: {outputs} kernel_size: {window} stride: {stride} dilation: {dilation} group: {group}"
+    settings += f" pad: {window // 2 * dilation}"
+    wiring = f'name: "{name}" bottom: "{bottom}" top: "{name}"'
+    text = f'layer {{ {wiring} type: "Convolution" convolution_param {{ {settings} }} }}\n'
+    relu = f'type: "ReLU" bottom: "{name}" top: "{name}" relu_param {{ negative_slope: {slope} }}'
+    return text if slope is None else f'{text}layer {{ name: "{name}_relu" {relu} }}\n'
+
+
+def joining(kind, *bottoms):
+    listed = " ".join(f'bottom: "{name}"' for name in bottoms)
+    return f'layer {{ name: "joined" type: "{kind}" {listed} top: "joined" }}\n'
+
+
+def gpu_net(shape, text, **options):
+    device = list(poses(open_device(), ["gpu"]).values())[-1]
+    net = make_net(input_layer("data", *shape) + text, device=device, strict=False, **options)
+    for seed, blobs in enumerate(net.params.values()):
+        for blob in blobs:
+            blob.data[...] = random(*blob.shape, seed=seed)
+    return net
+
+
+def by_definition(net, x):
+    blobs = {"data": x}
+    for layer in net.layers[1:]:
+        param, bottoms = layer.param, [blobs[name] for name in layer.message.bottom]
+        if layer.type == "Convolution":
+            geometry = [(values[0],) * 2 for values in (param.stride, param.pad, param.dilation)]
+            result = reference(*bottoms, *(blob.data for blob in layer.blobs), *geometry, param.group, False)
+        elif layer.type == "ReLU":
+            result = np.where(bottoms[0] < 0, bottoms[0] * param.negative_slope, bottoms[0])
+        else:
+            result = sum(bottoms) if layer.type == "Eltwise" else np.concatenate(bottoms, axis=1)
+        blobs[layer.message.top[0]] = result
+    return blobs
+
+
+def checked_stages(net, tolerance=1e-5, inner=()):
+    """The candidates of the stages that hold convolutions."""
+    x = random(*net.blobs["data"].shape)
+    want = by_definition(net, x)
+    for name, got in net.forward(data=x).items():
+        assert_close(got, want[name], tolerance, name)
+    for name in inner:
+        assert_close(net.blobs[name].data, want[name], tolerance, name)
+    stages = [timing.stage for timing in net._profile(data=x)]
+    return [stage.candidate for stage in stages if type(stage.op).__name__ != "Pointwise"]
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("tf32", 2e-3), ("fp16", 3e-3)])
+def test_a_depthwise_convolution_joins_the_next(precision, tolerance):
+    text = (
+        convolution("a", "data", 70, 3, group=70, slope=0.25)
+        + convolution("b", "a", 70)
+        + joining("Eltwise", "data", "b")
+    )
+    (name,) = checked_stages(gpu_net((2, 70, 5, 7), text, precision=precision), tolerance)
+    assert name.startswith("separable")
+
+
+def test_strides_and_dilation_carry_over_and_the_blob_between_can_be_read():
+    text = convolution("a", "data", 12, 5, 2, 2, group=12) + convolution("b", "a", 9, slope=0)
+    (name,) = checked_stages(gpu_net((1, 12, 11, 14), text), inner=["a"])
+    assert name.startswith("separable")
+
+
+def test_a_depthwise_result_with_two_readers_is_stored():
+    text = convolution("a", "data", 8, 3, group=8) + convolution("b", "a", 8) + joining("Eltwise", "a", "b")
+    assert len(checked_stages(gpu_net((1, 8, 4, 5), text))) == 2
+
+
+@pytest.mark.parametrize(
+    ("right", "launches"),
+    [
+        ({"window": 3, "slope": 0}, 1),
+        ({"window": 1, "slope": 0}, 1),
+        ({"window": 3, "slope": 0.5}, 2),
+        ({"window": 3, "slope": 0, "dilation": 2}, 2),
+    ],
+)
+def test_convolutions_side_by_side_join_if_they_read_alike(right, launches):
+    text = convolution("a", "data", 8, slope=0) + convolution("b", "data", 6, **right) + joining("Concat", "a", "b")
+    net = gpu_net((2, 8, 5, 6), text + convolution("c", "joined", 8, 3))
+    assert len(checked_stages(net)) == launches + 1
