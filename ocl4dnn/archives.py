@@ -53,7 +53,11 @@ def _floats(file: IO[bytes], what: str) -> Array:
     array = np.lib.format.read_array(file, allow_pickle=False)
     if array.dtype.kind not in "biuf":
         raise Error(f"{what} must hold real numbers, not {array.dtype}")
-    return np.require(array, np.float32, "C")
+    try:
+        with np.errstate(over="raise"):
+            return np.require(array, np.float32, "C")
+    except FloatingPointError:
+        raise Error(f"{what} holds numbers that are too large for float32") from None
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from ocl4dnn import __version__
 from ocl4dnn.errors import Error
 from ocl4dnn.model.wording import escaped
 
@@ -31,22 +32,15 @@ _BROKEN_PIPE = 141
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if message.endswith("required: NET") and "--input" in self.format_usage():
+            message += " (put it before --input, which takes several files)"
         raise Error(f"{message}; see `{self.prog} --help`")
-
-
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        from importlib import metadata
-
-        try:
-            print("ocl4dnn", metadata.version("ocl4dnn"))
-        except metadata.PackageNotFoundError:
-            print("ocl4dnn, from a checkout that is not installed")
-        parser.exit()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
+    if sys.stdout is None:  # closed, as some services leave it
+        sys.stdout = io.StringIO()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names in a model need not fit the terminal's encoding
     try:
@@ -55,12 +49,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         return code
     except Error as error:
         complain(error)
-        return REFUSED
+    except MemoryError as error:
+        complain(f"the host is out of memory: {error}")
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits
+        _settle_output()
         return _BROKEN_PIPE
+    except OSError as error:
+        _settle_output()
+        complain(": ".join(str(part) for part in (error.filename, error.strerror or error) if part))
+    return REFUSED
+
+
+def _settle_output() -> None:
+    """Python flushes once more as it exits, and would report a second failure."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def complain(error: Error | str) -> None:
@@ -80,7 +87,7 @@ def _dispatch(argv: list[str]) -> int:
         command.add_arguments(parser)
         return int(command.main(parser.parse_args(argv[1:])))
     parser = _Parser(prog="ocl4dnn", description="Run Caffe networks on any OpenCL device.")
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action="version", version=f"ocl4dnn {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)

@@ -13,6 +13,7 @@ from ocl4dnn.cli.options import (
     add_json_option,
     add_net_options,
     not_negative,
+    output_file,
 )
 from ocl4dnn.errors import Error
 from ocl4dnn.net import Net
@@ -22,6 +23,7 @@ from ocl4dnn.regression.checking import check, for_precision
 from ocl4dnn.regression.description import Description
 from ocl4dnn.regression.outcome import LayerOutcome, Outcome
 from ocl4dnn.regression.stepping import starting_values, walk
+from ocl4dnn.runtime.discovery import open_device
 
 _SETTLED_BY_CASE = ("input", "shape", "seed", "mean", "scale", "channel_order", "keep_size", "phase", "level", "stage")
 
@@ -35,7 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--against", metavar="D", help="expect what this device gives in fp32, and not a recording")
     group.add_argument("--tolerance", type=not_negative, metavar="T", help="in place of the case's general one")
     group.add_argument("--update", action="store_true", help="record again the cases that do not pass")
-    group.add_argument("--report", metavar="FILE.html", help="write a page with plots and difference maps")
+    group.add_argument(
+        "--report", type=output_file, metavar="FILE.html", help="write a page with plots and difference maps"
+    )
     group.add_argument("--verbose", action="store_true", help="of several cases, show the layers that pass too")
     add_net_options(parser)
     add_input_options(parser)
@@ -48,6 +52,8 @@ def main(args: argparse.Namespace) -> int:
     targets = [found for path in args.paths for found in ([path] if _is_net(path) else find_cases(path))]
     _require_consistent(args, targets)
     load_plugins(args)
+    for device in {args.device, args.against or args.device}:
+        open_device(device)  # so that a wrong one is one mistake, and not one for each case
     outcomes: list[Outcome] = []
     errors: dict[str, str] = {}
     updated: list[str] = []

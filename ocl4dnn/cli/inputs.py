@@ -1,8 +1,9 @@
 """A value for each input of a net: from the files that --input names, or seeded."""
 
 import argparse
+import contextlib
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -38,16 +39,44 @@ class Input:
 def gather_inputs(graph: Graph, args: argparse.Namespace) -> dict[str, Input]:
     chosen = chosen_shapes(graph, args.shape)
     given = read_files(graph, {value.name: shape for value, shape in graph.declared.items()} | chosen, args)
-    for flag in ("mean", "scale", "channel_order"):
-        if getattr(args, flag) is not None and not any(item.picture for item in given.values()):
-            raise Error(f"--{flag.replace('_', '-')} applies to pictures, and --input names none")
-    shapes = complete_shapes(graph, chosen | {name: item.values.shape for name, item in given.items()})
+    _require_options_used(args, chosen, given)
+    wanted = chosen | {name: item.values.shape for name, item in given.items()}
+    with _blaming_changed_shapes(graph, wanted, given):
+        return _with_seeded(graph, complete_shapes(graph, wanted), given, args.seed)
+
+
+def _require_options_used(args: argparse.Namespace, chosen: dict[str, Shape], given: dict[str, Input]) -> None:
+    for name, shape in chosen.items():
+        if name in given and not given[name].picture and given[name].values.shape != shape:
+            raise Error(f"--shape makes {quoted(name)} {format_shape(shape)}, but it gets {given[name].origin}")
+    stated = {"mean": args.mean, "scale": args.scale, "channel-order": args.channel_order}
+    for flag, setting in (stated | {"keep-size": args.keep_size or None}).items():
+        if setting is not None and not any(item.picture for item in given.values()):
+            raise Error(f"--{flag} applies to pictures, and --input names none")
+
+
+@contextlib.contextmanager
+def _blaming_changed_shapes(graph: Graph, wanted: dict[str, Shape], given: dict[str, Input]) -> Iterator[None]:
+    """The layer that refuses a shape knows nothing of the file that it came from."""
+    try:
+        yield
+    except Error as error:
+        changes = [
+            f"; {given[name].file if name in given else '--shape'} makes {quoted(name)} {format_shape(wanted[name])}, "
+            f"where the prototxt declares {format_shape(shape)}"
+            for value, shape in graph.declared.items()
+            if shape and wanted.get(name := value.name, shape) != shape
+        ]
+        raise Error(f"{error}{''.join(changes)}") from error
+
+
+def _with_seeded(graph: Graph, shapes: Shapes, given: dict[str, Input], seed: int) -> dict[str, Input]:
     for value in graph.declared:
         if shapes[value.name] is None:
             graph.nodes[value.writer].layer.fail(
                 f"the prototxt gives no shape for {quoted(value.name)}; give it a file with --input, or a --shape"
             )
-    seeded = seeded_values(graph, shapes, [name for name in shapes if name not in given], args.seed)
+    seeded = seeded_values(graph, shapes, [name for name in shapes if name not in given], seed)
     given.update((name, Input(values, f"no file given, so {words}")) for name, (values, words) in seeded.items())
     return {name: given[name] for name in shapes}
 
@@ -86,9 +115,11 @@ def read_files(graph: Graph, shapes: Shapes, args: argparse.Namespace) -> dict[s
     files = [_split(graph, argument, shapes) for argument in args.input]
     for name, file in sorted(files, key=lambda pair: pair[0] is None):
         free = {key: shape for key, shape in shapes.items() if key not in given and name in (None, key)}
+        if not file:
+            raise Error("--input: the name of a file is empty")
         if not free:
             cause = f"{quoted(name)} has a file already" if name else f"no input of {graph.file} is left for it"
-            raise Error(f"{file}: {cause}")
+            raise Error(f"{file}: {cause}; to run many pictures, give --output DIR")
         if file.lower().endswith((".npy", ".npz")):
             given.update(_read_numpy(graph, file, free, named=name is not None))
         else:
@@ -121,7 +152,7 @@ def _read_numpy(graph: Graph, file: str, free: Shapes, *, named: bool) -> dict[s
     inputs = {}
     for name in [first] if named else arrays:
         declared, array = free[_require_input(graph, name, free, file)], arrays[name]
-        if declared and array.shape == declared[1:]:
+        if declared and array.ndim == len(declared) - 1 and array.shape[:1] == declared[1:2]:
             array = array[None]
         inputs[name] = Input(array, f"{file}, {format_shape(array.shape)}", file)
     return inputs

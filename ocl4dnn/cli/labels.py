@@ -3,13 +3,14 @@
 import re
 from dataclasses import dataclass, field
 
+from google.protobuf import text_format
+
 from ocl4dnn.errors import Error
-from ocl4dnn.model import limits
+from ocl4dnn.model import limits, schema
 from ocl4dnn.model.sources import UTF16_MARKS
 
 _SYNSET_ID = re.compile(r"n\d{8}\s+")
-_LABEL_MAP_ITEM = re.compile(r"^\s*item\s*:?\s*\{(.*?)\}", re.DOTALL | re.MULTILINE)
-_LABEL_MAP_FIELD = re.compile(r"""(\w+)\s*:\s*(?:"(.*?)"|'(.*?)'|(\d+))""")
+_LABEL_MAP_ITEM = re.compile(r"^ *item\s*:?\s*\{", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -31,17 +32,19 @@ def read_labels(path: str) -> Labels:
     content = data.decode("utf-16" if data.startswith(UTF16_MARKS) else "utf-8-sig", "backslashreplace")
     if len(data) > limits.TEXT_BYTES or "\0" in content:
         raise Error(f"{path}: is not a text file of class names")
-    if items := _LABEL_MAP_ITEM.findall(content):
-        return Labels(path, dict(_label_map_entry(item, path) for item in items))
+    if _LABEL_MAP_ITEM.search(content):
+        return Labels(path, _label_map(content, path))
     lines = [line.strip() for line in content.splitlines() if line.strip()]
     if not lines:
         raise Error(f"{path}: names no classes; write one name a line")
     return Labels(path, {index: _SYNSET_ID.sub("", line, count=1) for index, line in enumerate(lines)})
 
 
-def _label_map_entry(item: str, path: str) -> tuple[int, str]:
-    fields = {key: "".join(values) for key, *values in _LABEL_MAP_FIELD.findall(item)}
-    name = fields.get("display_name") or fields.get("name")
-    if not name or not fields.get("label", "").isdecimal():
+def _label_map(content: str, path: str) -> dict[int, str]:
+    try:
+        items = text_format.Merge(content, schema.message_class("LabelMap")()).item
+    except text_format.ParseError as error:
+        raise Error(f"{path}: is not an SSD label map: {error}") from None
+    if not all(item.HasField("label") and (item.display_name or item.name) for item in items):
         raise Error(f"{path}: each item of a label map needs a label and a name")
-    return int(fields["label"]), name
+    return {item.label: item.display_name or item.name for item in items}

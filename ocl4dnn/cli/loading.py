@@ -2,12 +2,14 @@
 
 import argparse
 import os
+import sys
 from dataclasses import dataclass
 from typing import Any
 
 from ocl4dnn.cli.inputs import Input, gather_inputs
 from ocl4dnn.cli.printing import counted
 from ocl4dnn.net import Net
+from ocl4dnn.regression.stepping import feed
 
 
 @dataclass(frozen=True)
@@ -20,9 +22,7 @@ class Loaded:
 
     def feed(self) -> None:
         """Fill the input blobs. Call it before every pass, since a first layer may work in place."""
-        for name, item in self.inputs.items():
-            self.net.blobs[name].reshape(item.values.shape)
-            self.net.blobs[name].data[...] = item.values
+        feed(self.net, {name: item.values for name, item in self.inputs.items()})
 
     def facts(self) -> list[tuple[str, str]]:
         """What runs, on what and where, for people."""
@@ -60,6 +60,8 @@ def open_net(args: argparse.Namespace) -> tuple[Net, str | None]:
 
 
 def load_plugins(args: argparse.Namespace) -> None:
+    if args.python_layers or args.plugin:
+        sys.path.append(os.getcwd())  # `python -m ocl4dnn` looks there, and so must `ocl4dnn`
     for plugin in args.plugin:
         from ocl4dnn import plugins
 

@@ -3,14 +3,18 @@
 import argparse
 import contextlib
 import math
+import os
 import re
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ocl4dnn.engine.stream import PRECISIONS
+from ocl4dnn.errors import Error
 from ocl4dnn.model import TEST, TRAIN
 from ocl4dnn.ops.tensor import Shape
+
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 def add_net_options(parser: argparse.ArgumentParser, *, caffe_flags: bool = False) -> None:
@@ -78,13 +82,22 @@ def add_run_options(parser: argparse.ArgumentParser, *, caffe_flags: bool = Fals
 
 
 def numbers(text: str) -> NDArray[np.float32] | None:
-    """Finite numbers or fractions with commas between them, or None if the text is something else."""
+    """Finite numbers or fractions with commas or spaces between them, or None if the text is something else."""
     try:
-        parts = [part.partition("/") for part in text.strip("()[] ").split(",")]
+        parts = [part.partition("/") for part in re.split(r"\s*,\s*|\s+", text.strip("()[] "))]
         values = [float(above) / float(below if slash else 1) for above, slash, below in parts]
     except (ValueError, ZeroDivisionError):
         return None
-    return np.array(values, np.float32) if all(map(math.isfinite, values)) else None
+    return np.array(values, np.float32) if all(abs(value) <= _LARGEST for value in values) else None
+
+
+def output_file(path: str) -> str:
+    """Refuses before the work what could not be written after it."""
+    if not path or os.path.isdir(path):
+        raise Error(f"{path or 'an empty name'}: cannot be written: a file's name is needed, not a folder's")
+    if not os.path.isdir(os.path.dirname(path) or os.curdir):
+        raise Error(f"{path}: cannot be written: there is no folder {os.path.dirname(path)}")
+    return path
 
 
 def natural(text: str) -> int:

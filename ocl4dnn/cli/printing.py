@@ -52,7 +52,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], *, indent: in
     grid = Table(box=None, pad_edge=False, collapse_padding=False, show_header=any(h.strip(">") for h in headings))
     for heading in headings:
         figures = heading.startswith(">")
-        grid.add_column(heading.lstrip(">"), justify="right" if figures else "left", no_wrap=figures, overflow="fold")
+        title = heading[1:] if figures else _OneLine(Text(heading))
+        grid.add_column(title, justify="right" if figures else "left", no_wrap=figures, overflow="fold")
     for row in rows:
         grid.add_row(*(text if wrap else _OneLine(text) for text in map(_text, row)))
     _show(Padding(grid, (0, 0, 0, indent), expand=False))

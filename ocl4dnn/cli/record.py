@@ -6,6 +6,8 @@ from pathlib import Path
 from ocl4dnn.cli import printing
 from ocl4dnn.cli.loading import load
 from ocl4dnn.cli.options import add_run_options
+from ocl4dnn.errors import Error
+from ocl4dnn.regression.case import WEIGHTS
 from ocl4dnn.regression.checking import for_precision
 from ocl4dnn.regression.description import Description
 from ocl4dnn.regression.recording import record, require_free
@@ -24,6 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     require_free(args.out, force=args.force)
     loaded = load(args)
+    own = args.out / WEIGHTS
+    if not loaded.weights and own.exists() and Path(args.net).resolve().parent == args.out.resolve():
+        raise Error(f"{own}: the fillers' values would replace it; to keep it, name it with --weights")
     sources = [Path(item.file).name for item in loaded.inputs.values() if item.file]
     about = Description(
         about=f"{Path(args.net).name} on {', '.join(dict.fromkeys(sources)) or 'seeded inputs'}.",

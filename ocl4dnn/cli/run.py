@@ -1,14 +1,15 @@
 """Run a Caffe net, and show its layers and its outputs."""
 
 import argparse
+import os
 
 import numpy as np
 
-from ocl4dnn.archives import write_arrays
+from ocl4dnn.archives import Array, write_arrays
 from ocl4dnn.cli import many, printing, results
 from ocl4dnn.cli.labels import Labels, read_labels
 from ocl4dnn.cli.loading import Loaded, beside, load
-from ocl4dnn.cli.options import add_run_options, not_negative, positive
+from ocl4dnn.cli.options import add_run_options, not_negative, output_file, positive
 from ocl4dnn.cli.profile import LayerTime, layer_times
 from ocl4dnn.cli.results import Result
 from ocl4dnn.errors import Error
@@ -25,7 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--blob", nargs="+", action="extend", default=[], metavar="NAME", help="also show and save these inner blobs"
     )
     group.add_argument("--output", metavar="FILE", help="save the blobs as .npz, or a single one as .npy")
-    group.add_argument("--draw", metavar="FILE.png", help="picture the result, or the channels of each --blob")
+    group.add_argument(
+        "--draw", type=output_file, metavar="FILE.png", help="picture the result, or the channels of each --blob"
+    )
     group.add_argument("--labels", metavar="FILE", help="class names, one a line (default: NET's .labels file)")
     group.add_argument("--top", type=positive, default=5, metavar="K", help="classes to show (default: 5)")
     group.add_argument(
@@ -37,14 +40,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if many.is_wanted(args):
         return many.main(args)
+    if args.output and os.path.splitext(output_file(args.output))[1].lower() not in ("", ".npy", ".npz"):
+        raise Error(f"{args.output}: --output writes .npz or .npy; for other forms there are --json and --draw")
     loaded = load(args)
     found = _forward(loaded, args)
-    if args.output:
-        _save(args.output, found, args.blob)
+    arrays = _arrays_to_save(args.output or "", found, args.blob)
     if args.draw:
         from ocl4dnn.cli.draw import draw
 
         draw(args.draw, found, loaded, args)
+    if args.output:
+        _save(args.output, arrays)
     loaded.feed()
     rows = layer_times(loaded.net, [loaded.net._profile()])  # a second pass, with nothing left to build or allocate
     if args.json:
@@ -86,15 +92,20 @@ def _require_fitting_labels(labels: Labels, found: list[Result]) -> None:
         raise Error(f"{labels.file}: names {printing.counted(len(labels.names), 'class')}, but {scores}")
 
 
-def _save(path: str, found: list[Result], chosen: list[str]) -> None:
-    single = [result for result in found if result.name in chosen] or found
-    if path.lower().endswith(".npy") and len(single) != 1:
-        raise Error(f"{path}: an .npy file holds one blob, not {len(single)}; use .npz, or name one with --blob")
+def _arrays_to_save(path: str, found: list[Result], chosen: list[str]) -> dict[str, Array]:
+    if path.lower().endswith(".npy"):
+        found = [result for result in found if result.name in chosen] or found
+        if len(found) != 1:
+            raise Error(f"{path}: an .npy file holds one blob, not {len(found)}; use .npz, or name one with --blob")
+    return {result.name: result.values for result in found}
+
+
+def _save(path: str, arrays: dict[str, Array]) -> None:
     with atomic_write(path) as file:
         if path.lower().endswith(".npy"):
-            np.save(file, single[0].values)
+            np.save(file, next(iter(arrays.values())))
         else:
-            write_arrays(file, ((result.name, result.values) for result in found))
+            write_arrays(file, arrays.items())
 
 
 def _show_layers(rows: list[LayerTime]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from ocl4dnn.cli import printing
 from ocl4dnn.cli.loading import Loaded, load
-from ocl4dnn.cli.options import add_run_options, positive
+from ocl4dnn.cli.options import add_run_options, output_file, positive
 from ocl4dnn.cli.profile import LayerTime, bytes_moved, layer_times, positions
 from ocl4dnn.engine.routine import Timing
 from ocl4dnn.errors import Error
@@ -23,7 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_run_options(parser, caffe_flags=True)
     group = parser.add_argument_group("timing")
     group.add_argument("--iterations", "-iterations", type=positive, default=50, metavar="N", help="default: 50")
-    group.add_argument("--trace", metavar="FILE.json", help="write one pass's kernels for ui.perfetto.dev")
+    group.add_argument(
+        "--trace", type=output_file, metavar="FILE.json", help="write one pass's kernels for ui.perfetto.dev"
+    )
     group.add_argument("--model", "-model", metavar="NET", help="the same as NET")
     group.add_argument("--gpu", "-gpu", metavar="N", help="the same as --device gpu:N")
 

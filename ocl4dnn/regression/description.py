@@ -1,5 +1,6 @@
 """case.yaml: how a case's net is made, and how closely each blob must agree."""
 
+import json
 import math
 import re
 from collections.abc import Callable, Collection, Iterable
@@ -107,16 +108,15 @@ def read_description(file: Path) -> Description:
 
 
 def with_oracle(file: Path, oracle: str) -> bytes:
-    """The file with another `oracle`, and with its comments and all else as they are."""
+    """The file with another value for its `oracle`, if it has one, and with its comments and all else as they are."""
     data = file.read_bytes()
     text = data.decode(yaml.reader.Reader(data).encoding or "utf-8").removeprefix("\ufeff")
-    entry = yaml.safe_dump({"oracle": oracle}, width=math.inf).strip()
     root: Any = yaml.compose(text, _Loader)
     for key, value in root.value:
         if key.value == "oracle":
-            old = text[key.start_mark.index : value.end_mark.index]
-            return text.replace(old.rstrip(), entry, 1).encode()
-    return f"{text.rstrip()}\n{entry}\n".encode()
+            before, after = text[: key.start_mark.index], text[len(text[: value.end_mark.index].rstrip()) :]
+            return f"{before}{text[len(before) : key.end_mark.index]}: {json.dumps(oracle)}{after}".encode()
+    return data
 
 
 def _read_yaml(file: Path) -> Any:
@@ -127,7 +127,7 @@ def _read_yaml(file: Path) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = '; write a name that starts with * in "quotes"' if "alias" in f"{error.context}{error.problem}" else ""
-        raise Error(f"{file}:{line}: {error.problem}{hint}") from None
+        raise Error(f"{file}:{line}: {', '.join(filter(None, (error.context, error.problem)))}{hint}") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise Error(f"{file}: is not YAML in UTF-8: {str(error).splitlines()[0]}") from None
 

@@ -64,7 +64,8 @@ def worst_of(gap: Array, scale: float, actual: Array, expected: Array) -> Differ
 def detections(actual: Array, expected: Array, tolerance: float) -> Difference:
     """SSD rows in any order. A row whose score is within the tolerance of the least may be there or not."""
     if actual.size % 7 or expected.size % 7:
-        return shape_difference(actual.shape, expected.shape)
+        shapes = f"is {format_shape(actual.shape)} and was {format_shape(expected.shape)}"
+        return Difference(math.inf, note=f"{shapes}, but detections are rows of 7")
     got, want = actual.reshape(-1, 7), expected.reshape(-1, 7)
     if np.isfinite(want).all() and not np.isfinite(got).all():
         return Difference(math.inf, note="holds NaN or an infinity")

@@ -49,6 +49,8 @@ def record(net: Net, start: Mapping[Value, Array], about: Description, folder: P
                 shutil.copyfile(source, draft / name)
         if not about.weights and net.params:  # no two implementations draw the same values from a filler
             _write_params(net, draft / WEIGHTS)
+        if (draft / WEIGHTS).exists():
+            content["weights"] = WEIGHTS  # so that a lost file is an error, and not a divergence
         _write(draft / INPUTS, {value.name: array for value, array in start.items()})
         _write_values(net, values, draft)
         state = {"phase": "TRAIN" if about.phase == TRAIN else None, "level": about.level, "stages": about.stages}
@@ -66,6 +68,8 @@ def update(case: Case, net: Net, start: Mapping[Value, Array]) -> None:
     if case.description.version is None and (case.folder / EXPECTED).exists():  # it holds a selection, to stay small
         kept = set(array_names(case.folder / EXPECTED))
         values = {value: array for value, array in values.items() if names[value] in kept}
+        if not values:
+            raise Error(f"{case.folder / EXPECTED}: the net has none of its blobs; record the case again")
     for value, array in values.items():
         if sample := case.description.sample.get(names[value]):
             if array.shape != sample.shape:

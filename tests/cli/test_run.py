@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from ocl4dnn.cli import main
 from ocl4dnn.cli.labels import read_labels
 from ocl4dnn.model import write_weights
 from tests.cli.commands import NETS, SHAPES, STAR, layer, ocl4dnn, refusal, write_array, write_net
@@ -85,7 +86,8 @@ def test_python_layers_need_the_flag(tmp_path, monkeypatch):
         "    def reshape(self, bottom, top): top[0].reshape(1)\n"
         "    def forward(self, bottom, top): top[0].data[...] = 7\n"
     )
-    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [str(ROOT), *filter(None, sys.path)])
     python = layer("y", "Python", "x", extra='python_param { module: "seven_layer" layer: "Seven" }')
     net = write_net(tmp_path, input_layer("x", 2), python)
     assert "give --python-layers" in refusal("run", net)
@@ -163,3 +165,32 @@ def test_devices_marks_the_one_that_run_uses():
     (default,) = [device for device in ocl4dnn("devices", "--json").json["devices"] if device["default"]]
     assert ocl4dnn("run", SOFTMAX, "--json").json["device"] == default["name"]
     assert ocl4dnn("devices").row("*")[1] == str(default["index"])
+
+
+def test_an_input_that_does_not_fit_is_named(tmp_path):
+    last = write_array(tmp_path, np.zeros((32, 32, 3)), "last")
+    assert re.search(r'last.npy makes "data" 32x32x3, .* declares 1x3x32x32', refusal("run", SHAPES, "--input", last))
+    assert "--shape makes" in refusal("run", SHAPES, "--input", last, "--shape", "2x3x32x32")
+    np.save(tmp_path / "huge.npy", np.full((2, 5), 1e300))
+    assert "too large for float32" in refusal("run", SOFTMAX, "--input", tmp_path / "huge.npy")
+    assert "--scale" in refusal("run", SHAPES, "--input", STAR, "--scale", "1e99")
+    assert "applies to pictures" in refusal("run", SHAPES, "--keep-size")
+    assert "before --input" in refusal("run", "--input", STAR, SHAPES)
+    larger = write_array(tmp_path, np.zeros((3, 36, 40)))
+    assert ocl4dnn("run", SHAPES, "--input", larger, "--json").json["inputs"]["data"]["shape"] == [1, 3, 36, 40]
+
+
+def test_one_wrong_output_keeps_the_other_from_being_written(tmp_path):
+    for output, drawing in [("a.npz", "no/a.png"), ("a.npz", "a.gif"), ("no/a.npz", "a.png"), ("a.json", "a.png")]:
+        refusal("run", SOFTMAX, "--output", tmp_path / output, "--draw", tmp_path / drawing)
+        assert not os.listdir(tmp_path)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_standard_output_that_is_full_or_closed(monkeypatch):
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "ocl4dnn", "info", SHAPES, "--json"]
+        done = subprocess.run(command, cwd=ROOT, stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (2, b"ocl4dnn: error: No space left on device\n")
+    monkeypatch.setattr(sys, "stdout", None)
+    assert main(["info", str(SHAPES)]) == 0

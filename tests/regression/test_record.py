@@ -93,7 +93,7 @@ def test_update_keeps_edits_and_leaves_passing_cases_alone(tmp_path):
     assert "Updated" in ocl4dnn("check", case, "--update").out
     assert set(verdicts(case).values()) == {"ok"}
     oracle, *rest = (case / "case.yaml").read_text().splitlines()
-    assert oracle.startswith("oracle: ocl4dnn on") and rest == text.splitlines()[3:]
+    assert oracle.startswith('oracle: "ocl4dnn on') and rest == text.splitlines()[3:]
 
 
 def test_update_follows_a_renamed_blob_and_keeps_samples(tmp_path):
@@ -105,3 +105,31 @@ def test_update_follows_a_renamed_blob_and_keeps_samples(tmp_path):
     ocl4dnn("check", case, "--update")
     assert {name: array.size for name, array in np.load(case / "expected.npz").items()} == {"pooled": 12, "mask": 3}
     ocl4dnn("check", case)
+
+
+@pytest.mark.parametrize("text", ["{level: 0}", '{"oracle":"x", level: 0}', "  # oracle: x\n  oracle: x\n...\n"])
+def test_update_leaves_any_style_of_yaml_readable(tmp_path, text):
+    case = record(tmp_path, POOL)
+    (case / "case.yaml").write_text(text)
+    (case / "expected.npz").unlink()
+    ocl4dnn("check", case, "--update")
+    assert ("Expected  ocl4dnn on" in ocl4dnn("check", case).out) == ("oracle" in text)
+
+
+def test_a_cases_weights_are_not_lost_in_silence(tmp_path):
+    case = record(tmp_path, SHAPES)
+    assert "--weights" in refusal("record", case / "net.prototxt", "--out", case, "--force")
+    (case / "weights.caffemodel").unlink()
+    assert "weights.caffemodel: no such file" in refusal("check", case, "--update")
+
+
+def test_update_never_empties_a_case(tmp_path):
+    case = record(tmp_path, POOL)
+    (case / "case.yaml").write_text("about: it has no version")
+    np.savez(case / "expected.npz", gone=[1])
+    assert "none of its blobs" in refusal("check", case, "--update")
+
+
+def test_what_spoils_every_case_is_said_once_and_first(tmp_path):
+    assert "no OpenCL device matches" in refusal("check", NETS / "cases", "--device", "abacus")
+    assert not ocl4dnn("check", NETS / "cases", "--report", tmp_path / "no" / "a.html", code=2).out
