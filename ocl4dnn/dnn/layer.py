@@ -22,6 +22,11 @@ class LayerView:
         self._node, self._net = node, net
         self._assigned: list[Array] | None = None
 
+    def outputNameToIndex(self, outputName: str) -> int:
+        """Of layer 0, the place of an input, or -1. Programs ask this way whether a net takes `im_info`."""
+        names = [] if self._node else self._net.inputs
+        return names.index(outputName) if outputName in names else -1
+
     @property
     def blobs(self) -> tuple[Array, ...]:
         """Copies of the learned blobs. Assign a list of arrays to change them; a bias that is left out is zero."""

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ocl4dnn.layers.base import Layer
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Derived
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
+from ocl4dnn.plugins.layer import Layer
 from ocl4dnn.runtime.source import float_literal
 
 _OPERANDS = "abcdefgh"

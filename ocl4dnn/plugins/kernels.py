@@ -32,6 +32,8 @@ def launch(
     """
     if not (isinstance(name, str) and name.isidentifier()):
         raise Error(f"launch takes the source first and then the kernel's name, not {name!r:.80}")
+    if not (isinstance(reads, Sequence) and isinstance(writes, Sequence)):
+        raise Error(f"kernel {name}: reads and writes are lists, as in writes=[top[0]]")
     sources = tuple(Tensor.of(item) if isinstance(item, Constant) else item for item in reads)
     if not writes or not all(isinstance(item, Tensor) for item in (*sources, *writes)):
         raise Error(f"kernel {name}: it reads bottoms, weights or scratch, and writes at least one top or scratch")

@@ -84,9 +84,12 @@ def _execute(name: str, path: Path) -> ModuleType:
     if not path.is_file() or not spec or not spec.loader:
         raise Error("it is not a .py file" if path.exists() else "no such file")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.path.append(str(path.parent))  # as a script does, it finds the modules beside it
     try:
         spec.loader.exec_module(module)
     except BaseException:
         del sys.modules[name]
         raise
+    finally:
+        sys.path.remove(str(path.parent))
     return module

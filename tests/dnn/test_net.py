@@ -171,3 +171,8 @@ def test_threads_with_a_net_each():
 def test_mistakes(mistake, cause):
     with pytest.raises(ocl4dnn.Error, match=cause):
         mistake(read(IN_PLACE))
+
+
+def test_layer_0_knows_the_inputs():
+    inputs = read(IN_PLACE).getLayer(0)
+    assert [inputs.outputNameToIndex(name) for name in ("data", "im_info")] == [0, -1]

@@ -151,3 +151,21 @@ def test_a_taken_name_needs_replace():
 def test_mistakes_in_a_class(mistake, cause):
     with pytest.raises(ocl4dnn.Error, match=cause):
         mistake()
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"bottoms": 2}, "must each be a Count"),
+        ({"reshape": plugins.Layer.reshape}, "defines no reshape"),
+        ({"reshape": lambda self, bottom: bottom[0]}, "reshape must return a list of 1 shape"),
+        ({"reshape": lambda self, bottom: [bottom[1]]}, r"test_layers.py:\d+ raised IndexError"),
+        ({"lower": lambda self, bottom, top: plugins.launch("", "k", reads=bottom, writes=top)}, "list of launches"),
+        ({"lower": lambda self, bottom, top: [plugins.launch("", "k", reads=bottom, writes=top[0])]}, "are lists"),
+        ({}, "no launch of its lower writes top 0"),
+    ],
+)
+def test_an_authors_slip_names_the_layer(members, message):
+    kernel_layer(**{"lower": lambda self, bottom, top: [], **members})
+    with pytest.raises(ocl4dnn.Error, match=f'layer "mine".*{message}'):
+        make_net(input_layer("data", 2, 3) + layer("mine", "Custom", "data", "out")).forward()

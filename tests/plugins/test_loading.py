@@ -69,3 +69,9 @@ def test_entry_points_wait_for_an_unknown_type_or_field(package, text, result):
 def test_an_unsupported_type_tells_of_broken_plugins(package):
     with pytest.raises(ocl4dnn.Error, match=r'did you mean "Gain".*not_there failed to load'):
         from_prototxt('type: "Gainn"')
+
+
+def test_a_file_finds_the_modules_beside_it(tmp_path):
+    (tmp_path / "its_helper.py").write_text("GAIN = 2")
+    (tmp_path / "needs_helper.py").write_text("from its_helper import GAIN")
+    assert plugins.load(tmp_path / "needs_helper.py").GAIN == 2
