@@ -18,8 +18,17 @@ from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.memory import aligned_empty
 
 _FIXED_GRID, _FIXED_GROUP = (128 * 128,), (128,)
-_SETTLE_SECONDS = 0.03  # a thread pool spins for a while after its work
+_SETTLE_SECONDS = 0.03
 _BURST_SECONDS = 0.004
+
+
+def _settle() -> None:
+    """Wait for the last contestant's threads, which may spin long after their work."""
+    for _ in range(10):
+        start = time.process_time()
+        time.sleep(_SETTLE_SECONDS)
+        if time.process_time() - start < 0.1 * _SETTLE_SECONDS:
+            return
 
 
 def _burst(contestant: Contestant, calls: int) -> float:
@@ -35,7 +44,7 @@ def race(contestants: dict[str, Contestant], rounds: int) -> dict[str, float]:
     times: dict[str, list[float]] = {name: [] for name in contestants}
     for _ in range(rounds):
         for name, contestant in contestants.items():
-            time.sleep(_SETTLE_SECONDS)
+            _settle()
             once = _burst(contestant, 1)
             if once > 10 * _BURST_SECONDS:
                 times[name].append(once)

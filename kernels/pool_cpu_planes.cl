@@ -76,8 +76,8 @@ INLINE Pooled pool_carefully(const global TYPE *plane, int top, int rows, ints l
         const int line = (top + at / KERNEL_W) * width;
         const IntLanes columns = {lefts + at % KERNEL_W};
         FloatLanes values;
-        _Pragma("nounroll") for (int lane = 0; lane < WIDTH; ++lane)
-            values.at[lane] = INSIDE(columns.at[lane], width) ? LOAD(TYPE, 1, plane + line + columns.at[lane]) : NEUTRAL;
+        _Pragma("nounroll") for (int i = 0; i < WIDTH; ++i)
+            values.at[i] = INSIDE(columns.at[i], width) ? LOAD(TYPE, 1, plane + line + columns.at[i]) : NEUTRAL;
         take(&pooled, values.all, line + columns.all);
     }
     return pooled;

@@ -28,6 +28,7 @@ INLINE void lanes_to_rows(const floats *vectors, int length, floats *rows) {
         floats square[WIDTH];
         UNROLL for (int i = 0; i < WIDTH; ++i) square[i] = vectors[first + i];
         transpose(square);
-        UNROLL for (int i = 0; i < WIDTH; ++i) *(loose_floats *)((float *)rows + (size_t)i * length + first) = square[i];
+        UNROLL for (int i = 0; i < WIDTH; ++i)
+            *(loose_floats *)((float *)rows + (size_t)i * length + first) = square[i];
     }
 }

@@ -3,7 +3,7 @@
 import math
 import weakref
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -38,7 +38,8 @@ class Taps:
     """The geometry in a layer's `convolution_param`, which has up to three spellings for each setting."""
 
     def __init__(self, layer: Layer, transposed: bool = False) -> None:
-        self._layer: Layer = weakref.proxy(layer)  # a cycle would keep a dropped net's weights until a collection
+        # A cycle would keep a dropped net's weights until a collection.
+        self._layer = cast(Layer, weakref.proxy(layer))
         self._transposed = transposed
         self._planar: str | None = None
         self._settings = {

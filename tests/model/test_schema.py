@@ -5,10 +5,10 @@ import csv
 import pytest
 from google.protobuf import text_format
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorSet
-from ocl4dnn.proto import build
 
 from ocl4dnn import Error
 from ocl4dnn.model import layer_message, parse_layer, schema
+from ocl4dnn.proto import build
 
 
 @pytest.fixture(autouse=True)

@@ -58,7 +58,7 @@ def tiles_for(op: "Convolution", device: Capabilities) -> list[Tile]:
     costs = {}
     for pixels, vectors, slowness in _TILES[device.vector_registers]:
         tile = Tile(pixels, vectors, device.vector_width)
-        blocks = ceil_div(op.target.shape[1], tile.block)
+        blocks: float = ceil_div(op.target.shape[1], tile.block)
         if math.prod(op.weights.shape) > CACHED_FLOATS and blocks > 2:  # cores will divide the blocks
             blocks += blocks % 2 / 2
         costs[tile] = blocks * tile.block * block_depth(op, tile.block) * slowness
