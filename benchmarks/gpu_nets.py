@@ -137,7 +137,7 @@ def main() -> None:
     wrong = [record for record in records if not record["error"] <= TOLERANCES[record["precision"]]]
     for record in wrong:
         print("{contestant} differs by {error:.1g} on {net}, {precision}, batch {batch}".format(**record))
-    if any(record["contestant"] not in RIVALS or record["precision"] == "fp32" for record in wrong):
+    if wrong:
         raise SystemExit(1)
 
 

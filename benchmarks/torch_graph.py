@@ -58,11 +58,18 @@ def _operation(node: Node, place: Place) -> Callable[..., torch.Tensor]:
         "Dropout": lambda x: x,
         "Eltwise": torch.add,
         "InnerProduct": lambda x: functional.linear(x.flatten(1), *params),
-        "LRN": lambda x: functional.local_response_norm(x, param.local_size, param.alpha, param.beta, param.k),
+        "LRN": lambda x: _normalise(x, param),
         "ReLU": torch.relu_,
         "Softmax": lambda x: torch.softmax(x, param.axis),
     }
     return operations[kind]
+
+
+def _normalise(x: torch.Tensor, param: Any) -> torch.Tensor:
+    """`local_response_norm` with alpha applied first, since its own squares overflow in half precision."""
+    squares = (x * param.alpha**0.5).square_().unsqueeze(1)
+    means = functional.avg_pool3d(squares, (param.local_size, 1, 1), 1, (param.local_size // 2, 0, 0))
+    return x * means.squeeze(1).add_(param.k).pow_(-param.beta)
 
 
 def _pool(x: torch.Tensor, param: Any) -> torch.Tensor:

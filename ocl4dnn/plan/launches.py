@@ -14,7 +14,7 @@ from ocl4dnn.ops.tensor import Storage
 from ocl4dnn.plan.views import reads_by_storage
 from ocl4dnn.runtime.capabilities import Capabilities
 
-_TWO_LAUNCHES = 20
+_TWO_LAUNCHES = 16
 """The microseconds that the host needs for them."""
 
 

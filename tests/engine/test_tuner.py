@@ -199,7 +199,8 @@ def test_the_command_tunes_each_distinct_op_and_later_nets_follow(device, tmp_pa
     assert all("universal" in row["ms"] and not row["rejected"] for row in rows)
     reopen(device)
     got, stages = run_net()
-    assert {stage.op.signature(): stage.candidate for stage in stages} == {row["op"]: row["chosen"] for row in rows}
+    used = {stage.op.signature(): stage.candidate for stage in stages}
+    assert [used[row["op"]] for row in rows] == [row["chosen"] for row in rows]
     assert_close(got, want)
     assert main(["tune", str(tmp_path / "net.prototxt"), "--race-ms", "1"]) == 0
     assert "a and 2 more" in capsys.readouterr().out

@@ -65,7 +65,9 @@ def test_concat_and_slice_cost_no_launch():
     text += 'layer { name: "join" type: "Concat" bottom: "a" bottom: "b" top: "join" }'
     text += 'layer { type: "Slice" bottom: "join" top: "x" top: "y" slice_param { slice_point: 32 } }'
     text += convolution("c", "x") + convolution("d", "y")
-    assert [isinstance(op, Convolution) for op in planned(text)] == [True] * 4 + [False] * 2
+    *convolutions, _, _ = planned(text)  # the last two make the outputs dense
+    assert all(isinstance(op, Convolution) for op in convolutions)
+    assert [origin.position for op in convolutions for origin in op.origins] == [1, 2, 5, 6]
 
 
 def test_a_deep_net_reuses_its_buffers():

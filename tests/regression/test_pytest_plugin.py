@@ -8,7 +8,8 @@ from tests.regression.cases import altered_weights, record
 
 
 def run_pytest(folder):
-    environment = {**os.environ, "PYTHONPATH": str(ROOT), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    paths = os.pathsep.join([str(ROOT), *sys.path])
+    environment = {**os.environ, "PYTHONPATH": paths, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     command = [sys.executable, "-m", "pytest", "-p", "pytest_ocl4dnn", "-q", "-rf"]
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True).stdout
 

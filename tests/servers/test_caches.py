@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -40,7 +41,7 @@ def test_filled_by_several_processes_at_once_and_then_damaged(tmp_path, digest):
         if "ocl4dnn" not in path.relative_to(tmp_path).parts:
             path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     assert output(at_home(tmp_path)) == f"{digest} False\n"
-    for path in files:
+    for path in filter(Path.exists, files):  # a driver may have thrown its own away
         path.write_bytes(b"\xa5" * 300)
     assert output(at_home(tmp_path)) == f"{digest} True\n"
     assert not list(tmp_path.rglob("*.sqlite"))

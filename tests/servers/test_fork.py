@@ -16,7 +16,8 @@ def in_child(work):
         signal.alarm(30)  # a hang ends as a failure
         work()
         sys.exit(0)  # with destructors and exit handlers, unlike multiprocessing
-    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert code == 0, code
 """
 
 

@@ -21,7 +21,7 @@ from ocl4dnn.runtime.capabilities import Capabilities
 
 _MOST_LOADS = 50
 """Of sources, by one work-item in one step. They are all under way at once, each into registers of its own."""
-_TAP_TIME = 1.5e-4
+_TAP_TIME = 3.6e-4
 """Microseconds for one tap of one chunk: two loads from the first-level cache."""
 _STEP_DELAY = 0.3
 _CONTENDERS = 3
@@ -75,7 +75,8 @@ class Separable(Op):
         offers = []
         for tile in tiles(family):
             chunks = tile.rows * tile.chunks
-            if tile.fits(device) and ceil_div(chunks, tile.items) * taps * tile.width // 4 <= _MOST_LOADS:
+            is_busy = 2 * chunks >= tile.items  # work-items without a row go through the taps all the same
+            if is_busy and tile.fits(device) and ceil_div(chunks, tile.items) * taps * tile.width // 4 <= _MOST_LOADS:
                 costs, extra = tile.costs, chunks * taps * _TAP_TIME * tile.width / 4
                 costs = costs._replace(step=costs.step + extra, lone_step=costs.lone_step + extra + _STEP_DELAY)
                 cost = costs.of(tile.load(product, 1, gpu_gemm.traffic(self.pointwise), device))
