@@ -1,9 +1,10 @@
 """Named blobs, and layers that run in sequence."""
 
+import operator
 import traceback
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pyopencl as cl
@@ -15,6 +16,7 @@ from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.errors import Error, OutOfMemory
 from ocl4dnn.graph.forward import ForwardPass
 from ocl4dnn.graph.parameters import Parameters
+from ocl4dnn.graph.repeat import Repeat
 from ocl4dnn.graph.wiring import Graph, Value
 from ocl4dnn.layers.inputs import InputLayer
 from ocl4dnn.layers.python import import_modules
@@ -25,6 +27,16 @@ from ocl4dnn.runtime.memory import Array
 from ocl4dnn.runtime.staging import fill
 
 _MOST_PASSES = 8
+
+
+class _Last(NamedTuple):
+    request: tuple[object, ...]
+    names: list[str]
+    repeat: Repeat
+
+    def answers(self, request: tuple[object, ...]) -> bool:
+        """By identity, since the arguments are not checked yet and could be anything."""
+        return len(request) == len(self.request) and all(map(operator.is_, request, self.request))
 
 
 class Net:
@@ -60,6 +72,7 @@ class Net:
         self._graph = graph = self._wire(spec)
         self._parameters = Parameters(graph.nodes, strict)
         self._passes: OrderedDict[tuple[int, int, frozenset[str]], ForwardPass] = OrderedDict()
+        self._last: _Last | None = None
         self.layers = [node.layer for node in graph.nodes]
         self.blobs = OrderedDict((name, Blob((0,), f"blob {quoted(name)}")) for name in graph.final)
         self.inputs = [value.name for value in graph.declared]
@@ -133,6 +146,11 @@ class Net:
         to_host: bool = True,
         timings: list[Timing] | None = None,
     ) -> list[str]:
+        is_plain = to_host and timings is None and (blobs is None or type(blobs) is list)
+        request = (start, end, *inputs, None, *(blobs or ())) if is_plain else ()
+        if self._last and self._last.answers(request) and self._last.repeat.run(inputs):
+            return self._last.names
+        self._last = None
         first = 0 if start is None else self._position(start)
         last = len(self.layers) - 1 if end is None else self._position(end)
         if first > last:
@@ -142,29 +160,36 @@ class Net:
             names = list(dict.fromkeys([*names, *self._blob_list(blobs)]))
         try:
             with self._stream.device.explained():
-                self._run_pass(self._pass(first, last, names), inputs, to_host, timings)
+                repeat = self._run_pass(self._pass(first, last, names), inputs, to_host, timings)
         except OutOfMemory as error:
             self._give_back_memory(error)
             raise
+        if request and repeat:
+            self._last = _Last(request, names, repeat)
         return names
 
     def _run_pass(
         self, forward: ForwardPass, inputs: Mapping[str, Any], to_host: bool, timings: list[Timing] | None
-    ) -> None:
+    ) -> Repeat | None:
         given = {name: self._set_input(name, values, forward.reads(name)) for name, values in inputs.items()}
         if not self._parameters.complete:
             self._require_input_shapes()
         direct = {name: array for name, array in given.items() if array is not None}
         forward.run(direct, to_host=to_host, timings=timings)
+        return forward.repeat(direct) if to_host and all(map(forward.reads, inputs)) else None
 
     def _give_back_memory(self, error: OutOfMemory) -> None:
         """So that a smaller batch finds room, even one that is tried while the error is being handled."""
         for link in filter(None, (error, error.__cause__)):
             traceback.clear_frames(link.__traceback__)
-        self._passes.clear()
+        self._forget_passes()
         self._stream.release()
         for name, blob in self.blobs.items():
             blob._economise(keep_values=name in self.inputs)
+
+    def _forget_passes(self) -> None:
+        self._passes.clear()
+        self._last = None
 
     def _pass(self, first: int, last: int, names: list[str]) -> ForwardPass:
         key = first, last, frozenset(names)

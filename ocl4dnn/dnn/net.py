@@ -174,7 +174,7 @@ class Net:
             options = replace(self._net._options, **changes)
             if options != self._net._options:  # some programs set the target before every frame
                 self._net._options = options
-                self._net._passes.clear()
+                self._net._forget_passes()
                 self._shares.clear()
 
     def _blobs_with(self, layer: int | str, index: int) -> list[Array]:

@@ -126,6 +126,10 @@ class Routine:
         self._bind(stream, buffers)
         self._launches.run(stream.queue)
 
+    def rerun(self, queue: cl.CommandQueue) -> None:
+        """`run` on the buffers of the last launch, which the caller has kept."""
+        self._launches.run(queue)
+
     def profile(self, stream: Stream, buffers: Sequence[cl.Buffer]) -> list[Timing]:
         """Like `launch`, but waits, and reports the device time of each stage."""
         self._bind(stream, buffers)
@@ -147,6 +151,7 @@ class Routine:
 
     def finish(self, stream: Stream) -> list[Array]:
         """Wait for the kernels, make the checks, and return what a Host op makes of their results."""
+        stream.queue.finish()
         buffers = iter(self.workspace(stream))
         results: list[Array] = []
         for op, tensors in self._on_host:

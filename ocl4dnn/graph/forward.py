@@ -13,6 +13,7 @@ import pyopencl as cl
 from ocl4dnn.blob import Blob
 from ocl4dnn.engine.routine import Timing
 from ocl4dnn.engine.stream import Options, Stream
+from ocl4dnn.graph.repeat import Feed, Repeat
 from ocl4dnn.graph.replay import Replay
 from ocl4dnn.graph.segment import Plan, Segment
 from ocl4dnn.graph.wiring import Node, Value
@@ -68,6 +69,8 @@ class ForwardPass:
                     self._feed_past_blob(value, given[value.name], shapes)
             for index in range(len(self._segments)):
                 self._run_segment(index, shapes, to_host, timings)
+            if to_host:
+                self._stream.queue.finish()  # Intel's CPU runtime is slower when the transfers are awaited one by one
         except BaseException:
             self._stream.queue.finish()
             for node, _ in (item for plan in self.plans for item in plan.stateful):
@@ -75,6 +78,22 @@ class ForwardPass:
             raise
         finally:
             self._transfers = []
+
+    def repeat(self, given: Mapping[str, Any]) -> Repeat | None:
+        """The run that just brought its results to the host, with the same `given`, if it is simple enough."""
+        if len(self.plans) != 1 or self.plans[0].stateful or self.plans[0].routine.needs_host:
+            return None
+        plan, segment, feeds = self.plans[0], self._segments[0], []
+        if any(self.reads(value.name) for value in segment.replayed):  # the next input would be a result of this run
+            return None
+        for value in self.sources:
+            shape = plan.shapes[value]
+            buffer = self._buffer(value, shape)
+            fetch = _Download(self._stream, buffer) if value.name in given else None
+            feeds.append(Feed(value.name, self._blobs[value.name], shape, buffer, fetch))
+        stored = [self._blobs[value.name] for value in segment.stored]
+        lazy = [(blob, plan.shapes[value], fetch) for blob, value, fetch in self._lazy[0]]
+        return Repeat(plan, self._replays[0], self._stream, segment.last_edit, feeds, stored, lazy)
 
     def inputs_of_last_run(self) -> dict[Storage, Buffer]:
         """The buffers that each plan read from outside its segment."""

@@ -26,6 +26,11 @@ class Replay:
         self._asked: list[Value] = []
         self.forget()
 
+    @property
+    def is_unread(self) -> bool:
+        """Whether the last pass succeeded, and none of these values has been asked for since."""
+        return self._plan is not None and not self._asked
+
     def habits(self) -> list[Value]:
         """Values that were read after both of the last two passes, as features are, and that a pass could store."""
         if self._asked and self._plan and self._asked == self._asked_before and len(self._asked) <= _MOST_SINGLY:

@@ -95,7 +95,7 @@ class Segment:
         self.replayed = [value for value in on_device if value in shown and value not in wanted]
         """Computed only if someone reads their blobs."""
         self._plans: OrderedDict[tuple[Shape, ...], Plan] = OrderedDict()
-        self._last_edit = -1
+        self.last_edit = -1
         self._weights: list[object] = []
 
     def plan(self, shapes: Mapping[Value, Shape], device: Device, options: Options) -> Plan:
@@ -124,9 +124,9 @@ class Segment:
 
     def _drop_outdated_plans(self) -> object:
         last_edit, plans = ParamBlob.last_edit, self._plans
-        if self._last_edit != last_edit:
+        if self.last_edit != last_edit:
             weights: list[object] = [blob._constant() for node in self.nodes for blob in node.layer.blobs]
             if weights != self._weights:
                 self._plans = OrderedDict()
-            self._last_edit, self._weights = last_edit, weights
+            self.last_edit, self._weights = last_edit, weights
         return plans
