@@ -8,6 +8,7 @@
 
 #define SEGMENT 64  // vectors that are summed apart, so that a long sum loses less
 #define SHORT_ROW 128
+#define CLOSE_ROW 2048  // a row, its powers and the next row then fit in the first-level cache
 
 // e^x for x <= 0, within 3e-7, and 0 where that is not a normal float. The built-in is a call on some runtimes.
 INLINE floats exponential(floats x) {
@@ -39,7 +40,8 @@ INLINE floats raise_row(const global SOURCE_TYPE *row, int vectors, float most, 
         floats part = 0.0f, *segment = kept + LESSER(start, ROOM);
         const int count = LESSER(vectors - start, SEGMENT);
         for (int v = 0; v < count; ++v, row += WIDTH) {
-            PREFETCH(row + ahead);
+            if (vectors * WIDTH <= CLOSE_ROW) PREFETCH_CLOSE(row + ahead);
+            else PREFETCH(row + ahead);
             const floats shifted = LOAD(SOURCE_TYPE, WIDTH, row) - most, power = exponential(shifted);
             if (writer) write_lanes(writer, FINISH(segment[v], factor), WIDTH);
             segment[v] = KEPT(shifted, power);

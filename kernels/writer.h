@@ -6,9 +6,11 @@
 #if CACHE_HINTS
 #define STORE_PAST_CACHE(value, pointer) __builtin_nontemporal_store(value, pointer)
 #define PREFETCH(pointer) __builtin_prefetch((const global char *)(pointer), 0, 2)
+#define PREFETCH_CLOSE(pointer) __builtin_prefetch((const global char *)(pointer), 0, 3)  // into the first level
 #else
 #define STORE_PAST_CACHE(value, pointer) (*(pointer) = (value))
 #define PREFETCH(pointer)
+#define PREFETCH_CLOSE(pointer)
 #endif
 
 #define WRITER_VECTORS 16
