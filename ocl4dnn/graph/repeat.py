@@ -42,15 +42,15 @@ class Repeat:
     ) -> None:
         self._routine, self._replay, self._queue, self._last_edit = plan.routine, replay, stream.queue, last_edit
         self._feeds, self._lazy = feeds, lazy
-        self._stored = [(blob, blob._mirrored(stream.device), blob.data) for blob in stored]
+        self._stored = [(blob, blob._mirrored(stream.device).buffer, blob.data, blob._memory) for blob in stored]
         self._workspace = plan.routine.workspace(stream)  # the kernels are bound to these, even if the stream's grow
 
     def run(self, inputs: Mapping[str, Any]) -> bool:
         """False if more than the inputs' values has changed, or the driver objects. A full pass then sees to that."""
         if ParamBlob.last_edit != self._last_edit or not self._replay.is_unread:
             return False
-        for blob, mirror, array in self._stored:
-            if blob._mirror is not mirror or blob._shape != array.shape:
+        for blob, _, array, memory in self._stored:
+            if blob._memory is not memory or blob._shape != array.shape:
                 return False
         for name, blob, shape, _, fetch in self._feeds:
             if blob._shape != shape or (fetch and blob._has_host_memory):
@@ -76,9 +76,9 @@ class Repeat:
                 fill(blob.data, inputs[name])
             transfers.append(upload(queue, buffer, inputs[name] if fetch else blob.data))
         self._routine.rerun(queue)
-        for blob, mirror, array in self._stored:
+        for blob, buffer, array, _ in self._stored:
             blob._fetch = None
-            transfers.append(download(queue, array, mirror.buffer))
+            transfers.append(download(queue, array, buffer))
         for blob, shape, later in self._lazy:
             blob._shape, blob._fetch = shape, later
         queue.finish()

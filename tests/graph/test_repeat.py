@@ -98,6 +98,16 @@ def test_whatever_happens_between_passes():
         steps[index]()
 
 
+@pytest.mark.parametrize("name", ["sum", "out"])
+def test_a_result_that_grew_and_shrank_between_passes(name):
+    model = Model()
+    model.run(extra=["sum"])
+    model.net.blobs[name].reshape(50, 3)
+    model.net.blobs[name].data[...] = 7
+    model.net.blobs[name].reshape(2, 3)
+    model.run(extra=["sum"])
+
+
 def test_a_range_that_overwrites_its_source_goes_on_from_the_result():
     net, x = make_net(TEXT), -np.ones((2, 3), np.float32)
     net.forward(a=x, b=0 * x)
