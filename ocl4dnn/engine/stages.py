@@ -3,7 +3,7 @@
 import itertools
 import math
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyopencl as cl
@@ -22,6 +22,12 @@ class BoundKernel:
     group: tuple[int, ...]
     buffers: list[tuple[int, Storage]]
     """The arguments that are still to be bound, by position."""
+    give_back: Callable[[cl.Kernel], None]
+
+    def __del__(self) -> None:
+        for position, _ in self.buffers:
+            self.kernel.set_arg(position, None)  # some drivers keep a bound buffer alive
+        self.give_back(self.kernel)
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,7 @@ def _require_indexable(tensor: Tensor) -> None:
 
 
 def _bind(launch: Launch, device: Device) -> BoundKernel:
-    kernel = cl.Kernel(device.programs.get(launch.source), launch.kernel)
+    kernel, give_back = device.programs.lend_kernel(launch.source, launch.kernel)
     # set_arg gets to this only after two failed attempts, at ten times the cost.
     set_bytes = kernel._set_arg_buf  # type: ignore[attr-defined]
     buffers = []
@@ -105,7 +111,7 @@ def _bind(launch: Launch, device: Device) -> BoundKernel:
         else:
             set_bytes(position, struct.pack("f" if isinstance(argument, float) else "i", argument))
         position += 1
-    return BoundKernel(kernel, launch.grid, launch.group, buffers)
+    return BoundKernel(kernel, launch.grid, launch.group, buffers, give_back)
 
 
 def _fits(bound: BoundKernel, device: Device) -> bool:

@@ -1,5 +1,7 @@
 """OpenCL belongs to the process that first used it. In a forked child the driver's threads are gone, and calls hang."""
 
+import ctypes
+import gc
 import os
 import threading
 from collections.abc import Callable
@@ -19,6 +21,18 @@ def claim_process() -> None:
             "this process was forked after its parent had used OpenCL, which cannot work; "
             'start workers with multiprocessing.get_context("spawn")'
         )
+
+
+def _keep_inherited_objects() -> None:
+    """NVIDIA's driver crashes when a forked child releases anything, as Python does at the latest when it exits."""
+    if _owner is not None:
+        objects = gc.get_objects()
+        ours = {kind for kind in set(map(type, objects)) if str(kind.__module__).startswith(("ocl4dnn.", "pyopencl"))}
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object([item for item in objects if type(item) in ours]))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_keep_inherited_objects)
 
 
 class DeviceLock:

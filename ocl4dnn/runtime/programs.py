@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 import pyopencl as cl
@@ -23,6 +23,7 @@ class Programs:
         self._device = device
         self._fingerprint = fingerprint
         self._loaded: dict[Source, cl.Program] = {}
+        self._idle_kernels: dict[tuple[Source, str], list[cl.Kernel]] = {}
         self._lock = threading.Lock()
         self.built = 0
         """How many programs were compiled from source, not found in a cache."""
@@ -34,6 +35,14 @@ class Programs:
         if source not in self._loaded:
             self.prepare([source])
         return self._loaded[source]
+
+    def lend_kernel(self, source: Source, name: str) -> tuple[cl.Kernel, Callable[[cl.Kernel], None]]:
+        """A kernel object, and where to return it. NVIDIA's driver never frees all of one, so they are used again."""
+        idle = self._idle_kernels.setdefault((source, name), [])
+        try:
+            return idle.pop(), idle.append
+        except IndexError:
+            return cl.Kernel(self.get(source), name), idle.append
 
     def prepare(self, sources: Iterable[Source]) -> None:
         """Load or build all of `sources`, side by side, with progress on a terminal."""

@@ -23,6 +23,7 @@ def in_child(work):
 
 def test_every_way_in_refuses_a_forked_child_which_can_then_exit():
     script = """
+import weakref
 import pyopencl.array
 from ocl4dnn.batch import Predictor
 from ocl4dnn.layers import Softmax
@@ -55,8 +56,10 @@ def try_all():
         except ocl4dnn.Error as error:
             print('"spawn"' in str(error))
     assert net.params["conv"][0].data.any()
+    inherited = [weakref.ref(item) for item in (spare, on_device, on_device.base_data)]
     del spare, on_device
     gc.collect()
+    assert all(item() is not None for item in inherited), "releasing them would crash some drivers"
 
 threading.Thread(target=hold_locks, daemon=True).start()
 held.wait()

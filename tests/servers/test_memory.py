@@ -145,6 +145,12 @@ def test_a_dropped_net_frees_its_memory_without_a_collection(monkeypatch, no_col
     assert (ledger.used, weights()) == (0, None)
 
 
+def test_a_new_net_takes_over_the_kernel_objects_of_a_dropped_one(monkeypatch, no_collector):
+    want = small_net().forward(data=X)["out"]
+    monkeypatch.setattr(cl, "Kernel", None)
+    np.testing.assert_array_equal(small_net().forward(data=X)["out"], want)
+
+
 @pytest.mark.skipif(sys.platform != "linux" or not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc 2.33")
 def test_nothing_grows_over_10000_passes_of_changing_shapes_and_500_nets():
     script = """
