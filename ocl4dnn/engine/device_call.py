@@ -21,6 +21,7 @@ from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.runtime.memory import Array, download
 
 _form_of = operator.attrgetter("queue", "shape", "dtype", "strides", "offset")
+_buffer_of = operator.attrgetter("base_data")
 
 
 class DeviceCall:
@@ -52,8 +53,8 @@ class DeviceCall:
         self._needs_host = bool(self._routine.needs_host or self._checks)
         self._has_other_queues = lane.is_private or any(array.queue != lane.queue for array in (*bottom, *given))
         self.repeat: Callable[[Any, Any], Any] | None = None
-        simple = len(sources) == len(targets) == 1 and not (overlaps or self._needs_host or self._has_other_queues)
-        if simple and 0 not in sources[0].shape + targets[0].shape:
+        simple = len(sources) == 1 and targets and not (overlaps or self._needs_host or self._has_other_queues)
+        if simple and all(0 not in view.shape for view in (*sources, *targets)):
             self.repeat = _repeater(lane, self._routine, bottom[0], given, self._blanks)
 
     def _view(self, array: Any) -> View:
@@ -137,26 +138,34 @@ class DeviceCall:
 def _repeater(
     lane: Lane, routine: Routine, source: Any, given: Sequence[Any], blanks: list[Blank]
 ) -> Callable[[Any, Any], Any]:
-    """`run` without loops or lookups, for one bottom and one top. The function gives None for arrays unlike these."""
+    """`run` without lookups, for one bottom. The function gives None for arrays unlike these."""
     launch, stream = routine.launch, lane.stream
     queue, shape, dtype, strides, offset = _form_of(source)
-    out_form = _form_of(given[0]) if given else None
+    out_forms = list(map(_form_of, given))
+    has_one_top = len(given or blanks) == 1
 
     def repeat(x: Any, out: Any) -> Any:
         if type(x) is not DeviceArray or x.queue is not queue or x.dtype is not dtype or x.offset != offset:
             return None
         if x.shape != shape or x.strides != strides or (x.events and lane.has_foreign_events(x)):
             return None
+        buffers = [x.base_data]
         if out is None and blanks:
-            out = lane.new_result(blanks[0])
-        elif (
-            type(out) is not DeviceArray
-            or _form_of(out) != out_form
-            or out.base_data == x.base_data
-            or (out.events != lane.last_events and lane.has_foreign_events(out))
-        ):
-            return None
-        out.events[:] = lane.last_events = [launch(stream, (x.base_data, out.base_data))]
-        return out
+            tops = tuple(map(lane.new_result, blanks))
+            buffers += map(_buffer_of, tops)
+        else:
+            tops = (out,) if has_one_top else out
+            if type(tops) not in (tuple, list) or not out_forms or len(tops) != len(out_forms):
+                return None
+            for top, form in zip(tops, out_forms):  # noqa: B905, since the keyword costs a twentieth of a call
+                if type(top) is not DeviceArray or _form_of(top) != form or top.base_data == buffers[0]:
+                    return None
+                if top.events != lane.last_events and lane.has_foreign_events(top):
+                    return None
+                buffers.append(top.base_data)
+        lane.last_events = events = [launch(stream, buffers)]
+        for top in tops:
+            top.events[:] = events
+        return tops[0] if has_one_top else tuple(tops)
 
     return repeat

@@ -40,6 +40,8 @@ class LaunchList:
 
     def enqueue(self, queue: cl.CommandQueue) -> cl.Event | None:
         """Returns the last kernel's event."""
+        if len(self._launches) == 1:
+            return cl.enqueue_nd_range_kernel(queue, *self._launches[0])
         function, handle = _enqueue_function(), ctypes.c_void_p(queue.int_ptr)
         done, event = 0, None
         for call in self._calls:

@@ -1,5 +1,6 @@
 import copy
 import gc
+import operator
 import pickle
 import tracemalloc
 import weakref
@@ -140,6 +141,20 @@ def test_several_tops_take_several_outs(queue):
     for expected, got, other in zip(want, out, on_device, strict=True):
         np.testing.assert_array_equal(got, expected)
         np.testing.assert_array_equal(other.get(), expected)
+
+
+@pytest.mark.parametrize("container", [None, list, tuple])
+def test_a_repeated_call_fills_several_tops(queue, container):
+    layer = Pool(kernel_size=2, stride=2, mask=True)
+    for seed in range(4):
+        x = random(*X.shape, seed=seed)
+        want = Pool(kernel_size=2, stride=2, mask=True)(x)
+        out = container and container(to_device(queue, 0 * array) for array in want)
+        got = layer(to_device(queue, x), out=out)
+        np.testing.assert_equal(tuple(array.get() for array in got), want)
+        assert isinstance(got, tuple) and all(map(operator.is_, got, out or ()))
+    with pytest.raises(Error, match="out must be"):
+        layer(to_device(queue, x), out=got[::-1])
 
 
 def test_the_wrong_out_is_refused(pool, queue):
