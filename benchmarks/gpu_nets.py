@@ -111,7 +111,7 @@ def plot(pairs: Pairs, device: str, path: Path) -> None:
         panel.set(title=f"Batch {batch}", xlabel="Speed relative to PyTorch with cuDNN")
     panels[0].set_yticks(range(len(column)), list(column))
     panels[0].invert_yaxis()
-    panels[0].legend(loc="lower right")
+    panels[0].legend(*panels[-1].get_legend_handles_labels(), loc="lower right")
     figure.suptitle(device, fontsize="medium")
     figure.savefig(path, dpi=90)
 

@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ import pyopencl.array
 
 from benchmarks.layer_peers import Contestant
 from benchmarks.layer_work import Work
-from ocl4dnn.layers import Pool
+from ocl4dnn.layers import Pool, ROIPool, Softmax
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.memory import aligned_empty
 
+BARE_LAUNCH = "a bare launch"
 _FIXED_GRID, _FIXED_GROUP = (128 * 128,), (128,)
 _SETTLE_SECONDS = 0.03
 _BURST_SECONDS = 0.004
@@ -100,14 +102,20 @@ class Yardsticks:
         run = self._launcher("pool" if work.is_pooling else "softmax", _FIXED_GRID, _FIXED_GROUP, source, target, *rest)
         return Contestant(run, lambda: (run(), target.get())[1], self.queue.finish)
 
-    def call_overhead(self) -> tuple[float, float]:
-        """Host seconds for a repeated call of a tiny layer on device arrays, and for a launch with bound arguments."""
-        x, layer = pyopencl.array.to_device(self.queue, np.ones((1, 1, 4, 4), np.float32)), Pool(kernel_size=2)
-        out = layer(x)
-        runs = (lambda: layer(x, out=out), self._launcher("nothing", (1,), (1,), out))
-        times: tuple[list[float], list[float]] = ([], [])
+    def call_overheads(self) -> dict[str, float]:
+        """Host seconds for a launch with bound arguments, and for repeated calls of tiny layers on device arrays."""
+        x, boxes = (pyopencl.array.zeros(self.queue, shape, np.float32) for shape in ((1, 1, 4, 4), (1, 5)))
+        layers = {
+            "Pool": (Pool(kernel_size=2), [x]),
+            "Pool with a mask": (Pool(kernel_size=2, mask=True), [x]),
+            "Softmax": (Softmax(), [x]),
+            "ROIPool": (ROIPool(pooled_h=2, pooled_w=2), [x, boxes]),
+        }
+        runs = {BARE_LAUNCH: self._launcher("nothing", (1,), (1,), x)}
+        runs |= {name: partial(layer, *arrays, out=layer(*arrays)) for name, (layer, arrays) in layers.items()}
+        times: dict[str, list[float]] = {name: [] for name in runs}
         for _ in range(31):
-            for run, own in zip(runs, times, strict=True):
-                own.append(_burst(Contestant(run, out.get), 100))
+            for name, run in runs.items():
+                times[name].append(_burst(Contestant(run, x.get), 100))
                 self.queue.finish()
-        return statistics.median(times[0]), statistics.median(times[1])
+        return {name: statistics.median(own) for name, own in times.items()}

@@ -15,7 +15,7 @@ import pyopencl.array
 
 from benchmarks.layer_peers import CPU_PEERS, GPU_PEERS, Contestant
 from benchmarks.layer_work import ENDS, Work, table
-from benchmarks.layer_yardsticks import Yardsticks, race
+from benchmarks.layer_yardsticks import BARE_LAUNCH, Yardsticks, race
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.discovery import open_device
 from tests.harness import assert_close
@@ -120,8 +120,9 @@ def main() -> None:
         milliseconds = [times.get(column, np.nan) * 1e3 for column in columns]
         print_row([work.name, f"{result.speedup:.2f}x", f"{result.share:.0%}", *milliseconds])
     print(f"\nGeometric mean: {statistics.geometric_mean(result.speedup for result in results.values()):.2f}x")
-    call, launch = yardsticks.call_overhead()
-    print(f"A repeated call costs the host {call * 1e6:.1f} µs, or {call / launch:.1f} bare launches")
+    overheads = yardsticks.call_overheads()
+    for name, seconds in overheads.items():
+        print(f"Host time for {name}: {seconds * 1e6:.1f} µs, or {seconds / overheads[BARE_LAUNCH]:.1f} launches")
     if options.plot:
         plot(results, device.name, options.plot)
 
