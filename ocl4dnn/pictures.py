@@ -65,11 +65,19 @@ class Preprocessing:
 
 def read_mean(path: str) -> Floats:
     """The mean in a .binaryproto or .npy file."""
-    stored = read_array(path) if path.lower().endswith(".npy") else read_blob(path)
-    mean = stored[0] if stored.ndim == 4 and len(stored) == 1 else stored[None] if stored.ndim in (0, 2) else stored
-    if mean.ndim not in (1, 3) or len(mean) not in MODES or not mean.size:
+    return as_mean(read_array(path) if path.lower().endswith(".npy") else read_blob(path), path)
+
+
+def as_mean(given: Floats, origin: str) -> Floats:
+    """In the form of `Preprocessing.mean`. People keep a value a channel as 3, 1x3, 1x1x3 or 1x3x1x1."""
+    if not np.isfinite(given).all():
+        raise Error(f"{origin}: a mean cannot hold NaN or an infinity")
+    if given.size in MODES and given.squeeze().ndim <= 1:
+        return given.ravel()
+    mean = given[0] if given.ndim == 4 and len(given) == 1 else given[None] if given.ndim == 2 else given
+    if mean.ndim != 3 or len(mean) not in MODES or not mean.size:
         raise Error(
-            f"{path}: a mean is channels x height x width, or a value a channel, not {format_shape(mean.shape)}"
+            f"{origin}: a mean is channels x height x width, or a value a channel, not {format_shape(given.shape)}"
         )
     return mean
 
@@ -96,8 +104,8 @@ def to_pixels(image: Image.Image, size: tuple[int, int] | None = None) -> Pixels
 
 
 def _converted(image: Image.Image, mode: str) -> Image.Image:
-    if image.mode == "F":
-        raise ValueError("its pixels are floating-point numbers of no known range; save them as .npy")
+    if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):
+        raise ValueError("its pixels are floating-point, signed or 32-bit numbers of no known range; save them as .npy")
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255
         deep: NDArray[Any] = np.asarray(image)
         image = Image.fromarray((deep.clip(0, 65535) >> 8).astype(np.uint8))

@@ -70,12 +70,20 @@ def test_a_mean_picture_of_another_size_counts_as_its_channel_means(tmp_path):
         np.testing.assert_allclose(steps.apply(np.zeros((1, 1, 3), np.uint8)).ravel(), -mean.mean(axis=(1, 2)))
 
 
+@pytest.mark.parametrize("shape", [(3,), (1, 3), (3, 1), (1, 1, 3), (3, 1, 1), (1, 3, 1, 1)])
+def test_a_mean_for_each_channel_is_never_averaged(tmp_path, shape):
+    np.save(tmp_path / "mean.npy", np.reshape([104, 117, 123], shape))
+    steps = Preprocessing(mean=read_mean(str(tmp_path / "mean.npy")))
+    assert steps.apply(np.zeros((1, 1, 3), np.uint8)).ravel().tolist() == [-104, -117, -123]
+
+
 def test_what_cannot_be_decoded_is_named(tmp_path):
     Image.fromarray(RGB).resize((200, 200)).save(tmp_path / "whole.jpg")
     (tmp_path / "half.jpg").write_bytes((tmp_path / "whole.jpg").read_bytes()[:1500])
     (tmp_path / "text.png").write_text("hello")
     Image.fromarray(np.float32(GREY[:, :, 0])).save(tmp_path / "float.tiff")
+    Image.fromarray(np.int32(GREY[:, :, 0])).save(tmp_path / "int.tiff")
     causes = {"half.jpg": "truncated", "text.png": "not a picture", "float.tiff": "floating", "none.png": "No such"}
-    for name, cause in causes.items():
+    for name, cause in (causes | {"int.tiff": "32-bit"}).items():
         with pytest.raises(Error, match=f"{name}: .*{cause}"):
             open_picture(tmp_path / name)

@@ -16,7 +16,7 @@ from ocl4dnn.batch.recipe import Recipe
 from ocl4dnn.engine.stream import Options
 from ocl4dnn.errors import Error
 from ocl4dnn.model import quoted
-from ocl4dnn.pictures import Preprocessing, read_mean
+from ocl4dnn.pictures import Preprocessing, as_mean, read_mean
 from ocl4dnn.runtime.process import claim_process
 
 File = str | os.PathLike[str] | bytes
@@ -52,13 +52,13 @@ class Predictor:
             raise Error(f"channel_order must be BGR or RGB, not {channel_order!r:.80}")
         if batch is not None and batch < 1:
             raise Error(f"batch must be 1 or more, not {batch}")
-        means = read_mean(os.fspath(mean)) if isinstance(mean, str | os.PathLike) else _floats(mean)
+        means = read_mean(os.fspath(mean)) if isinstance(mean, str | os.PathLike) else as_mean(_floats(mean), "mean")
         self._recipe = Recipe(
             _portable(net),
             None if weights is None else _portable(weights),
             blobs=(blobs,) if isinstance(blobs, str) else tuple(blobs),
             keep_size=keep_size,
-            preprocessing=Preprocessing(channel_order, means, _floats(scale)),
+            preprocessing=Preprocessing(channel_order, means, _floats(scale).ravel()),
             other_inputs={name: _floats(values) for name, values in (inputs or {}).items()},
             batch=batch,
             device=device,

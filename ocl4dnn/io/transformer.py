@@ -43,14 +43,16 @@ class Transformer:
         self.raw_scale[in_] = scale
 
     def set_mean(self, in_: str, mean: Any) -> None:
-        """One value for each channel, or one for each element."""
+        """One value for each channel, or a picture, which is resized to the input's height and width."""
         item, values = self._shape(in_)[1:], np.asarray(mean)
         if values.shape == item[:1]:
             values = values[:, None, None]
+        elif values.ndim == len(item) == 3 and len(values) == item[0] and values.shape != item:
+            values = resize_image(values.transpose(1, 2, 0), item[1:]).transpose(2, 0, 1)
         elif item not in (values.shape, (1, *values.shape)):
             raise Error(
                 f"input {quoted(in_)}: the mean must be {item[0]} value(s) or {format_shape(item)}, but is "
-                f"{format_shape(values.shape)}; mean.mean(axis=(-2, -1)) gives one value for each channel"
+                f"{format_shape(values.shape)}"
             )
         self.mean[in_] = values
 

@@ -46,6 +46,16 @@ def test_copies_in_one_process_share_a_net_and_another_process_makes_its_own(pre
         np.testing.assert_equal(pool.apply(predictor, (columns,)), want)
 
 
+@pytest.mark.parametrize("shape", [(1, 1, 3), (1, 3, 32, 32)])
+def test_a_mean_array_is_read_like_a_mean_file(pictures, shape):
+    mean = np.repeat([10, 100, 200], np.prod(shape) // 3).reshape(shape)
+    plain, centred = (
+        Predictor(SHAPES, WEIGHTS, blobs=["data"], mean=given, batch=1)({"path": [pictures / "000.png"]})["data"]
+        for given in (0, mean)
+    )
+    assert (plain - centred)[0, :, 0, 0].tolist() == [10, 100, 200]
+
+
 def test_mistakes_show_at_once(predictor):
     for options in [{"blobs": ["nope"]}, {"mean": (1, 2)}, {"precision": "fp8"}, {"batch": 0}, {"scale": "x"}]:
         with pytest.raises(Error):
