@@ -13,7 +13,7 @@ from ocl4dnn.model.sources import UTF16_MARKS
 
 LIST_ENDINGS = (".txt", ".list", ".lst")
 _PICTURE_ENDING = re.compile(r"\.(jpe?g|jpe|jfif|a?png|bmp|gif|tiff?|webp|avif|hei[cf]|p[bgnp]m|tga|jp2|j2k)\Z", re.I)
-_WITH_LABEL = re.compile(r"(.*\S)\s+-?\d+")
+_WITH_LABELS = re.compile(r"(.*?\S)(?:[\s,]+-?\d+(?:\.\d*)?)+")
 _LONGEST_LINE = 1 << 15
 
 
@@ -62,14 +62,19 @@ class Listing:
             return (Entry(path.removeprefix(folder), path) for path in self._walk(folder))
         if _is_pattern(source):
             return (Entry(path, path) for path in self._matches(source))
+        if not os.path.lexists(source):
+            raise Error(f"{source}: cannot be read: no such file or folder")
         return _listed(source) if source.lower().endswith(LIST_ENDINGS) else iter([Entry(source, source)])
 
     def _matches(self, pattern: str) -> Iterator[str]:
+        path = None
         for path in glob.iglob(os.path.expanduser(pattern), recursive=True):
             if os.path.isdir(path):
                 yield from () if pattern.endswith("**") else self._walk(path)
             elif not pattern.endswith("*") or self._is_picture(path):
                 yield path
+        if path is None:
+            raise Error(f"{pattern}: no pictures were found")
 
     def _walk(self, folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
         real = os.path.realpath(folder)
@@ -124,11 +129,12 @@ def _listed(file: str) -> Iterator[Entry]:
 
 
 def _resolved(line: str, folder: str) -> Entry:
-    """A path counts from the working folder, or else from the list's. Caffe's lists have a label after it."""
-    labelled = _WITH_LABEL.fullmatch(line.strip())
-    names = [line, labelled[1] if labelled else line.strip()]
+    """A path counts from the working folder, or else from the list's. Caffe's lists have labels after it."""
+    bare = line.strip()
+    labelled = _WITH_LABELS.fullmatch(bare)
+    names = [line, bare, (labelled[1] if labelled else bare).strip('"')]
     readings = (Entry(name, path) for name in names for path in (name, os.path.join(folder, name)))
-    return next((entry for entry in readings if os.path.lexists(entry.path)), Entry(names[1], names[1]))
+    return next((entry for entry in readings if os.path.lexists(entry.path)), Entry(names[-1], names[-1]))
 
 
 @contextlib.contextmanager

@@ -58,6 +58,20 @@ def test_list_files_as_people_save_them(tmp_path, monkeypatch, encoding):
     assert found == {"beside.png": True, "gone.png": False, "here é.png": True, "labelled.png": True, "take 2": True}
 
 
+@pytest.mark.parametrize("line", ["a 1.png 0 1 -1", "a 1.png\t0.25", "a 1.png,3", '"a 1.png"', '"a 1.png" 3'])
+def test_labels_and_quotes_are_no_part_of_a_listed_path(tmp_path, line):
+    touch(tmp_path, "a 1.png")
+    (tmp_path / "all.txt").write_text(line)
+    assert names(tmp_path / "all.txt") == ["a 1.png"]
+
+
+@pytest.mark.parametrize("typo", ["phtos", "phtos/*.png"])
+def test_a_mistyped_source_is_not_hidden_by_a_good_one(tmp_path, typo):
+    touch(tmp_path, "good/a.png")
+    with pytest.raises(Error, match="phtos"):
+        names(tmp_path / "good", tmp_path / typo)
+
+
 def test_what_names_no_pictures_is_refused(tmp_path):
     (tmp_path / "binary.txt").write_bytes(b"a\0b")
     for source, cause in [
