@@ -34,6 +34,8 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if message.endswith("required: NET") and "--input" in self.format_usage():
             message += " (put it before --input, which takes several files)"
+        if re.match("unrecognized arguments: [^-]", message) and "--input" in self.format_usage():
+            message += " (pictures follow --input, a caffemodel follows --weights, and commas join numbers)"
         raise Error(f"{message}; see `{self.prog} --help`")
 
 

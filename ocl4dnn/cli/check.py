@@ -105,10 +105,11 @@ def _check_and_update(target: Path, args: argparse.Namespace, updated: list[str]
     case = Case.read(target)
     net, start = case.open(args.weights, device=args.device, precision=args.precision, python_layers=args.python_layers)
     rules = _rules(case.description, args)
+    subject = [("Case", str(target))] + [("Weights", args.weights)] * bool(args.weights)
     if args.against is not None:
         reference, _ = case.open(args.weights, device=args.against, python_layers=args.python_layers)
         layers = check(net, start, dict(walk(reference, start)), replace(rules, sample={}), isolate=args.isolate)
-        return Outcome(str(target), [("Case", str(target)), *_sides(_run_of(reference), net, args)], layers)
+        return Outcome(str(target), [*subject, *_sides(_run_of(reference), net, args)], layers)
     try:
         expected = case.expected(net._graph)
     except Error:
@@ -116,7 +117,7 @@ def _check_and_update(target: Path, args: argparse.Namespace, updated: list[str]
             raise
         outcome = None  # the net has changed, or the values are lost
     else:
-        facts = [("Case", str(target)), *_sides(case.description.oracle or "the recording", net, args)]
+        facts = [*subject, *_sides(case.description.oracle or "the recording", net, args)]
         outcome = Outcome(str(target), facts, check(net, start, expected, rules, isolate=args.isolate))
     if args.update and (outcome is None or outcome.failures):
         recording.update(case, net, start)

@@ -104,6 +104,7 @@ def _boxes(result: Result, source: Image.Image, threshold: float) -> Image.Image
 
 def _segments(result: Result, source: Image.Image | None) -> Image.Image:
     scores = result.values[0]
+    result.labels.require_one_of({result.name: result.index_count or len(scores)})
     classes = np.nan_to_num(scores[0]).astype(int) if result.layer_type == "ArgMax" else scores.argmax(axis=0)
     present, places, counts = np.unique(classes, return_inverse=True, return_counts=True)
     palette = np.array([_class_colour(index) for index in present.tolist()], np.uint8)

@@ -1,12 +1,14 @@
 """The names of a net's classes."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from google.protobuf import text_format
 
+from ocl4dnn.cli.printing import counted
 from ocl4dnn.errors import Error
-from ocl4dnn.model import limits, schema
+from ocl4dnn.model import limits, quoted, schema
 from ocl4dnn.model.sources import UTF16_MARKS
 
 _SYNSET_ID = re.compile(r"n\d{8}\s+")
@@ -20,6 +22,15 @@ class Labels:
 
     def name(self, index: int) -> str:
         return self.names.get(index, f"class {index}")
+
+    def require_one_of(self, counts: Mapping[str, int]) -> None:
+        """Of blobs' class counts. A list that is one line short or long would give a class its neighbour's name."""
+        total = len(self.names)
+        is_list = total and self.names.keys() == set(range(total))  # a label map may skip classes
+        if is_list and counts and total not in counts.values():
+            found = ", ".join(f"{quoted(name)} has {count}" for name, count in counts.items())
+            hint = "; if class 0 is the background, it needs the first line" if total + 1 in counts.values() else ""
+            raise Error(f"{self.file}: names {counted(total, 'class')}, but {found}{hint}")
 
 
 def read_labels(path: str) -> Labels:

@@ -8,6 +8,9 @@ from typing import Any
 
 from ocl4dnn.cli.inputs import Input, gather_inputs
 from ocl4dnn.cli.printing import counted
+from ocl4dnn.errors import Error
+from ocl4dnn.graph.wiring import Graph
+from ocl4dnn.model import quoted, suggestion
 from ocl4dnn.net import Net
 from ocl4dnn.regression.stepping import feed
 
@@ -66,6 +69,16 @@ def load_plugins(args: argparse.Namespace) -> None:
         from ocl4dnn import plugins
 
         plugins.load(plugin)
+
+
+def wanted_blobs(graph: Graph, chosen: list[str]) -> tuple[str, ...]:
+    """The outputs and those of --blob. The tables show layers, so people name those."""
+    tops = {node.layer.name: node.tops[0].name for node in graph.nodes if node.tops}
+    for name in chosen:
+        if name not in graph.final:
+            hint = f"; that layer's top is {quoted(tops[name])}" if name in tops else suggestion(name, graph.final)
+            raise Error(f"{graph.file}: there is no blob {quoted(name)}{hint}")
+    return tuple(dict.fromkeys([*graph.outputs, *chosen]))
 
 
 def beside(path: str, extension: str) -> str | None:

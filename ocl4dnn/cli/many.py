@@ -10,8 +10,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ocl4dnn.cli import FAILED, inputs, printing
-from ocl4dnn.cli.loading import beside
+from ocl4dnn.cli.loading import beside, wanted_blobs
 from ocl4dnn.cli.options import positive
+from ocl4dnn.cli.results import THRESHOLD, TOP
 from ocl4dnn.errors import Error
 from ocl4dnn.model import quoted
 from ocl4dnn.model.wording import escaped
@@ -96,8 +97,9 @@ def _run_on_cluster(job: "Job", total: int, args: argparse.Namespace) -> tuple[s
 def _require_fitting_options(args: argparse.Namespace) -> None:
     if not args.output or args.output.lower().endswith(_ARRAY_ENDINGS):
         raise Error("the results of many pictures go into a folder; give --output DIR")
-    if args.draw:
-        raise Error("--draw takes a single picture")
+    for flag, default in {"draw": None, "labels": None, "top": TOP, "threshold": THRESHOLD}.items():
+        if getattr(args, flag) != default:
+            raise Error(f"--{flag} takes a single picture; of many, the blobs are saved as they are")
     if args.workers and args.ray is None:
         raise Error("--workers needs --ray; for the threads that decode, give --threads")
 
@@ -148,7 +150,7 @@ def _fitted(recipe: "Recipe", args: argparse.Namespace, blob: str | None, arrays
     chosen = chosen_shapes.get(blob)
     return replace(
         recipe,
-        blobs=tuple(dict.fromkeys([*graph.outputs, *args.blob])),
+        blobs=wanted_blobs(graph, args.blob),
         input=blob,
         shape=chosen and chosen[1:],
         batch=args.batch or (chosen[0] if chosen else None),

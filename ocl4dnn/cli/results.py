@@ -10,6 +10,8 @@ from ocl4dnn.cli import printing
 from ocl4dnn.cli.labels import Labels
 from ocl4dnn.ops.tensor import format_shape
 
+TOP = 5
+THRESHOLD = 0.5
 _MOST_ROWS_SHOWN = 10
 _MOST_DETECTIONS_SHOWN = 20
 _MOST_VALUES_SHOWN = 64
@@ -33,6 +35,8 @@ class Result:
     layer_type: str
     """Of the layer that wrote it."""
     labels: Labels
+    index_count: int = 0
+    """If it holds the indices of classes, how many classes there are."""
 
     @property
     def class_count(self) -> int:

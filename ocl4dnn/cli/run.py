@@ -8,13 +8,14 @@ import numpy as np
 from ocl4dnn.archives import Array, write_arrays
 from ocl4dnn.cli import many, printing, results
 from ocl4dnn.cli.labels import Labels, read_labels
-from ocl4dnn.cli.loading import Loaded, beside, load
+from ocl4dnn.cli.loading import beside, load, wanted_blobs
 from ocl4dnn.cli.options import add_run_options, not_negative, output_file, positive
 from ocl4dnn.cli.profile import LayerTime, layer_times
-from ocl4dnn.cli.results import Result
+from ocl4dnn.cli.results import THRESHOLD, TOP, Result
 from ocl4dnn.errors import Error
 from ocl4dnn.files import atomic_write
-from ocl4dnn.model import quoted
+from ocl4dnn.graph.wiring import Node
+from ocl4dnn.net import Net
 
 _LONGEST_REPEATED_NAME = 10
 
@@ -30,9 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--draw", type=output_file, metavar="FILE.png", help="picture the result, or the channels of each --blob"
     )
     group.add_argument("--labels", metavar="FILE", help="class names, one a line (default: NET's .labels file)")
-    group.add_argument("--top", type=positive, default=5, metavar="K", help="classes to show (default: 5)")
+    group.add_argument("--top", type=positive, default=TOP, metavar="K", help=f"classes to show (default: {TOP})")
     group.add_argument(
-        "--threshold", type=not_negative, default=0.5, metavar="T", help="least detection score (default: 0.5)"
+        "--threshold", type=not_negative, default=THRESHOLD, metavar="T", help=f"least score (default: {THRESHOLD})"
     )
     many.add_arguments(parser)
 
@@ -43,7 +44,7 @@ def main(args: argparse.Namespace) -> int:
     if args.output and os.path.splitext(output_file(args.output))[1].lower() not in ("", ".npy", ".npz"):
         raise Error(f"{args.output}: --output writes .npz or .npy; for other forms there are --json and --draw")
     loaded = load(args)
-    found = _forward(loaded, args)
+    found = _forward(loaded.net, args)
     arrays = _arrays_to_save(args.output or "", found, args.blob)
     if args.draw:
         from ocl4dnn.cli.draw import draw
@@ -70,26 +71,29 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def _forward(loaded: Loaded, args: argparse.Namespace) -> list[Result]:
-    net, graph = loaded.net, loaded.net._graph
-    blobs = {name: net._blob(name) for name in [*net.outputs, *args.blob]}
+def _forward(net: Net, args: argparse.Namespace) -> list[Result]:
+    names = wanted_blobs(net._graph, args.blob)
     labels_file = args.labels or beside(args.net, ".labels")
     labels = read_labels(labels_file) if labels_file else Labels()
     net.forward()
+    writers = {name: net._graph.nodes[net._graph.final[name].writer] for name in names}
     found = [
-        Result(name, blob.data.copy(), net.layers[graph.final[name].writer].type, labels)
-        for name, blob in blobs.items()
+        Result(name, net.blobs[name].data.copy(), node.layer.type, labels, _index_count(net, node))
+        for name, node in writers.items()
     ]
-    _require_fitting_labels(labels, found)
+    detectors = {result.name: result.index_count for result in found if result.holds_detections}
+    counts = detectors or {result.name: result.class_count for result in found}
+    labels.require_one_of({name: count for name, count in counts.items() if count})
     return found
 
 
-def _require_fitting_labels(labels: Labels, found: list[Result]) -> None:
-    """A list that is one line short or long would give every class its neighbour's name."""
-    counts = {result.class_count: result.name for result in found if result.class_count}
-    if labels.names and counts and len(labels.names) not in counts and not any(r.holds_detections for r in found):
-        scores = ", ".join(f"{quoted(name)} has {count}" for count, name in counts.items())
-        raise Error(f"{labels.file}: names {printing.counted(len(labels.names), 'class')}, but {scores}")
+def _index_count(net: Net, node: Node) -> int:
+    layer = node.layer
+    if layer.type == "ArgMax":
+        return net.blobs[node.bottoms[0].name].shape[layer.param.axis] if layer.param.HasField("axis") else 0
+    if layer.type in ("YoloDetectionOutput", "Yolov3DetectionOutput"):
+        return int(layer.param.num_classes) + 1  # they count from 1
+    return int(layer.param.num_classes) if layer.type == "DetectionOutput" else 0
 
 
 def _arrays_to_save(path: str, found: list[Result], chosen: list[str]) -> dict[str, Array]:

@@ -112,6 +112,7 @@ def test_mean_scale_and_shape(pictures, tmp_path):
     [
         (["--output", "x.npz"], "give --output DIR"),
         (["--draw", "x.png"], "single picture"),
+        (["--threshold", "0.9"], "--threshold takes a single picture"),
         (["--workers", 2], "needs --ray"),
         (["--blob", "prbo"], 'did you mean "prob"'),
         (["--mean", "1,2"], "the mean has 2 channels"),

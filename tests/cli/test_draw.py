@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from ocl4dnn.cli import maps
-from tests.cli.commands import SHAPES, STAR, layer, ocl4dnn, write_array, write_net
+from tests.cli.commands import SHAPES, STAR, layer, ocl4dnn, refusal, write_array, write_net
 from tests.harness import input_layer
 
 
@@ -43,6 +43,19 @@ def test_a_detector_gets_its_boxes(tmp_path):
     assert result.row("0") == ["0", "<b>cat", "0.900", "0.250", "0.500", "0.750", "1.000"]
     rows, columns = np.nonzero((picture != 255).any(axis=2))
     assert (columns.min(), columns.max(), rows.max()) == (99, 299, 399) and 170 < rows.min() < 200
+    (tmp_path / "model.labels").write_text("cat\n")
+    assert 'names 1 class, but "y" has 2; if class 0 is the background' in refusal("run", net)
+    (tmp_path / "model.labels").write_text('item { name: "cat" label: 1 }')
+    assert ocl4dnn("run", net, "--input", tmp_path / "in.npz").row("0")[1] == "cat"
+
+
+@pytest.mark.parametrize(("kind", "extra"), [("Softmax", ""), ("ArgMax", "argmax_param { axis: 1 }")])
+def test_a_legend_needs_a_name_for_each_class(tmp_path, kind, extra):
+    net = write_net(tmp_path, input_layer("x", 1, 3, 8, 8), layer("y", kind, "x", extra=extra))
+    (tmp_path / "model.labels").write_text("cat\ndog\n")
+    assert 'names 2 classes, but "y" has 3' in refusal("run", net, "--draw", tmp_path / "drawn.png")
+    (tmp_path / "model.labels").write_text("background\ncat\ndog\n")
+    drawn(tmp_path, net)
 
 
 def test_a_classifier_and_a_blob(tmp_path):

@@ -119,6 +119,8 @@ def test_each_mistake_is_one_line(tmp_path):
         ("--output", tmp_path / "two.npy", "--blob", "pool1", "pool2"): "holds one blob",
         ("--draw", tmp_path / "out.txt"): "--draw writes .png",
         ("--device", "abacus"): "no OpenCL device matches",
+        ("--blob", "relu1"): 'that layer.s top is "conv1"',
+        (STAR,): "pictures follow --input",
         ("--colour",): "unrecognized arguments",
     }
     for arguments, message in mistakes.items():
