@@ -153,7 +153,7 @@ def test_a_repeated_call_fills_several_tops(queue, container):
         got = layer(to_device(queue, x), out=out)
         np.testing.assert_equal(tuple(array.get() for array in got), want)
         assert isinstance(got, tuple) and all(map(operator.is_, got, out or ()))
-    with pytest.raises(Error, match="out must be"):
+    with pytest.raises(ocl4dnn.Error, match="out must be"):
         layer(to_device(queue, x), out=got[::-1])
 
 
