@@ -29,7 +29,9 @@ class Device:
         self.handle = device
         self.context = context or cl.Context([device])
         self.name = describe(device)
-        self.fingerprint = " | ".join([self.name, device.platform.version, device.driver_version, device.version])
+        versions = device.platform.version, device.driver_version, device.version
+        # Virtual machines give processors with different instruction sets one name.
+        self.fingerprint = " | ".join([self.name, *versions, f"{device.native_vector_width_float} lanes"])
         self.capabilities = _capabilities(device)
         self.shares_memory = bool(device.host_unified_memory)
         self.allocates_late = self.shares_memory and device.platform.name == POCL
