@@ -67,7 +67,7 @@ def main(args: argparse.Namespace) -> int:
             complain(error)
             errors[str(target)] = str(error)
     failed = [outcome for outcome in outcomes if outcome.failures]
-    if args.report and outcomes:
+    if args.report:
         from ocl4dnn.cli.report import write_report
 
         write_report(args.report, outcomes, errors)

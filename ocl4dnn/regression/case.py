@@ -33,10 +33,12 @@ def find_cases(path: Path) -> list[Path]:
         return [path.parent]
     if not path.is_dir():
         raise Error(f"{path}: no such folder")
-    cases = []
-    for folder, children, files in os.walk(path):
-        children[:] = sorted(name for name in children if not name.startswith("."))
-        if DESCRIPTION in files:
+    cases, seen = [], set()
+    for folder, children, files in os.walk(path, followlinks=True):
+        is_new = (real := os.path.realpath(folder)) not in seen
+        seen.add(real)
+        children[:] = sorted(name for name in children if is_new and not name.startswith("."))
+        if is_new and DESCRIPTION in files:
             cases.append(Path(folder))
     if not cases:
         raise Error(f"{path}: holds no case: there is no {DESCRIPTION} in it or below it")

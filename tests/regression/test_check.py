@@ -98,6 +98,22 @@ def test_one_bad_case_does_not_hide_the_others(tmp_path):
     assert result.out.endswith("1 passed, 1 failed, 1 could not be checked\n") and "is damaged" in result.err
 
 
+def test_linked_cases_are_checked_once(case, tmp_path):
+    folder = tmp_path / "suite"
+    folder.mkdir()
+    for name, target in {"a": case, "b": case, "c": folder}.items():
+        (folder / name).symlink_to(target)
+    assert [found["case"] for found in ocl4dnn("check", folder, "--json").json["cases"]] == [str(folder / "a")]
+
+
+def test_an_earlier_report_does_not_outlive_a_broken_case(case, tmp_path):
+    report = tmp_path / "report.html"
+    ocl4dnn("check", case, "--report", report)
+    (case / "expected.npz").unlink()
+    ocl4dnn("check", case, "--report", report, code=2)
+    assert "Could not be checked" in report.read_text() and "no divergence" not in report.read_text()
+
+
 def test_a_check_of_nothing_is_no_pass(case, tmp_path):
     (tmp_path / "empty").mkdir()
     assert "holds no case" in refusal("check", tmp_path / "empty")
