@@ -1,6 +1,7 @@
 """The `ocl4dnn` command. Each subcommand is a module with `add_arguments(parser)` and `main(args)`."""
 
 import argparse
+import contextlib
 import importlib
 import io
 import os
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from ocl4dnn import __version__
+from ocl4dnn.cli import printing
 from ocl4dnn.errors import Error
 from ocl4dnn.model.wording import escaped
 
@@ -87,7 +89,9 @@ def _dispatch(argv: list[str]) -> int:
         command = importlib.import_module(f"ocl4dnn.cli.{argv[0]}")
         parser = _Parser(prog=f"ocl4dnn {argv[0]}", description=command.__doc__, allow_abbrev=False)
         command.add_arguments(parser)
-        return int(command.main(parser.parse_args(argv[1:])))
+        args = parser.parse_args(argv[1:])
+        with printing.only_json() if args.json else contextlib.nullcontext():
+            return int(command.main(args))
     parser = _Parser(prog="ocl4dnn", description="Run Caffe networks on any OpenCL device.")
     parser.add_argument("--version", action="version", version=f"ocl4dnn {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")

@@ -110,6 +110,17 @@ def picture_input(graph: Graph, shapes: Shapes, file: str) -> str:
     raise Error(f"{file}: a picture needs an input of N x C x H x W with 1, 3 or 4 channels; in {graph.file} {found}")
 
 
+def require_stated_preprocessing(graph: Graph, name: str, args: argparse.Namespace) -> None:
+    """A data layer applies no `transform_param` here, and a net that was trained with one would get raw pixels."""
+    for layer in (graph.nodes[value.writer].layer for value in graph.declared if value.name == name):
+        stated = layer.message.transform_param
+        mean = stated.mean_file or ",".join(f"{value:g}" for value in stated.mean_value)
+        flags = [f"--mean {mean}"] * bool(mean and args.mean is None)
+        flags += [f"--scale {stated.scale:.7g}"] * (stated.scale != 1 and args.scale is None)
+        if flags and layer.type != "Input":
+            layer.fail(f"its transform_param is not applied to pictures; give {' '.join(flags)}")
+
+
 def read_files(graph: Graph, shapes: Shapes, args: argparse.Namespace) -> dict[str, Input]:
     given: dict[str, Input] = {}
     files = [_split(graph, argument, shapes) for argument in args.input]
@@ -124,6 +135,7 @@ def read_files(graph: Graph, shapes: Shapes, args: argparse.Namespace) -> dict[s
             given.update(_read_numpy(graph, file, free, named=name is not None))
         else:
             name = picture_input(graph, free, file)
+            require_stated_preprocessing(graph, name, args)
             given[name] = _read_picture(file, shapes[name], args)
     return given
 

@@ -14,6 +14,8 @@ from ocl4dnn.model import quoted, suggestion
 from ocl4dnn.net import Net
 from ocl4dnn.regression.stepping import feed
 
+NO_WEIGHTS = "none found, so the fillers' values; give --weights"
+
 
 @dataclass(frozen=True)
 class Loaded:
@@ -31,7 +33,7 @@ class Loaded:
         """What runs, on what and where, for people."""
         facts = [("Net", f"{self.path}, {counted(len(self.net.layers), 'layer')}")]
         if self.weights or self.net.params:
-            facts.append(("Weights", self.weights or "none found, so the fillers' values; give --weights"))
+            facts.append(("Weights", self.weights or NO_WEIGHTS))
         facts += [("Input", f"{name}: {item.origin}") for name, item in self.inputs.items()]
         return [*facts, ("Device", f"{self.net.device}, {self.precision}")]
 
@@ -57,9 +59,13 @@ def load(args: argparse.Namespace) -> Loaded:
 def open_net(args: argparse.Namespace) -> tuple[Net, str | None]:
     """The net, and the weights file that it was given."""
     load_plugins(args)
-    weights = args.weights if args.weights is not None else beside(args.net, ".caffemodel")
+    weights = weights_file(args)
     options = {"device": args.device, "precision": args.precision, "python_layers": args.python_layers}
     return Net(args.net, weights, args.phase, level=args.level, stages=args.stage, **options), weights
+
+
+def weights_file(args: argparse.Namespace) -> str | None:
+    return beside(args.net, ".caffemodel") if args.weights is None else str(args.weights)
 
 
 def load_plugins(args: argparse.Namespace) -> None:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ocl4dnn.cli import FAILED, inputs, printing
-from ocl4dnn.cli.loading import beside, wanted_blobs
+from ocl4dnn.cli.loading import NO_WEIGHTS, wanted_blobs, weights_file
 from ocl4dnn.cli.options import positive
 from ocl4dnn.cli.results import THRESHOLD, TOP
 from ocl4dnn.errors import Error
@@ -122,7 +122,7 @@ def _recipe(args: argparse.Namespace) -> tuple["Recipe", list[str]]:
     blobs = {name for name, _ in sources if name}
     if len(blobs) > 1:
         raise Error(f"many pictures go into one input, not into {' and '.join(map(quoted, sorted(blobs)))}")
-    weights = args.weights if args.weights is not None else beside(args.net, ".caffemodel")
+    weights = weights_file(args)
     recipe = Recipe(
         os.path.abspath(args.net),
         weights and os.path.abspath(weights),
@@ -145,6 +145,7 @@ def _fitted(recipe: "Recipe", args: argparse.Namespace, blob: str | None, arrays
     chosen_shapes = inputs.chosen_shapes(graph, args.shape)
     shapes = {value.name: shape for value, shape in graph.declared.items()} | chosen_shapes
     blob = blob or inputs.picture_input(graph, shapes, "--input")
+    inputs.require_stated_preprocessing(graph, blob, args)
     others = {name: shape for name, shape in shapes.items() if name != blob}
     given = inputs.read_files(graph, others, argparse.Namespace(**{**vars(args), "input": arrays}))
     chosen = chosen_shapes.get(blob)
@@ -188,7 +189,7 @@ def _report(job: "Job", args: argparse.Namespace, counts: dict[str, int], device
     words += [f"{counts['skipped']:,} skipped"] if counts["skipped"] else []
     words += [f"{counts['resumed']:,} from an earlier run"] if counts["resumed"] else []
     words += [f"{printing.counted(counts['other_files'], 'other file')} passed over"] if counts["other_files"] else []
-    facts = [("Net", args.net), ("Weights", str(weights or "none found, so the fillers' values; give --weights"))]
+    facts = [("Net", args.net), ("Weights", str(weights or NO_WEIGHTS))]
     facts += [("Device", f"{device}, {args.precision}, batches of {counts['batch']}"), ("Pictures", ", ".join(words))]
     facts += [("Time", f"{seconds:,.1f} s, {fresh / seconds:,.0f} pictures a second")] if fresh else []
     printing.facts([*facts, ("Saved", f"{args.output}: {', '.join(names)}")])

@@ -1,11 +1,13 @@
 """Tables, facts and JSON on standard output. Text from a model is never read as markup or as control codes."""
 
+import contextlib
 import json
 import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.measure import Measurement
@@ -17,6 +19,7 @@ from ocl4dnn.model.wording import escaped
 
 JSON_VERSION = 1
 _UNLIMITED_WIDTH = 100_000
+_json_file: ContextVar[TextIO] = ContextVar("json_file")
 
 
 class Styled(NamedTuple):
@@ -83,9 +86,17 @@ def milliseconds(seconds: float) -> str:
     return f"{seconds * 1e3:,.3f}"
 
 
+@contextlib.contextmanager
+def only_json() -> Iterator[None]:
+    """What plugins and `Python` layers print goes to standard error, so that the output stays one object."""
+    _json_file.set(sys.stdout)
+    with contextlib.redirect_stdout(sys.stderr):
+        yield
+
+
 def print_json(content: dict[str, Any]) -> None:
     """Strict JSON, in which NaN and infinities are the strings "nan", "inf" and "-inf"."""
-    print(json.dumps({"version": JSON_VERSION, **_strict(content)}, allow_nan=False))
+    print(json.dumps({"version": JSON_VERSION, **_strict(content)}, allow_nan=False), file=_json_file.get())
 
 
 def _strict(value: Any) -> Any:

@@ -82,7 +82,7 @@ def test_python_layers_need_the_flag(tmp_path, monkeypatch):
     (tmp_path / "seven_layer.py").write_text(
         "import ocl4dnn\n"
         "class Seven(ocl4dnn.Layer):\n"
-        "    def setup(self, bottom, top): pass\n"
+        "    def setup(self, bottom, top): print('set up')\n"
         "    def reshape(self, bottom, top): top[0].reshape(1)\n"
         "    def forward(self, bottom, top): top[0].data[...] = 7\n"
     )
@@ -91,7 +91,16 @@ def test_python_layers_need_the_flag(tmp_path, monkeypatch):
     python = layer("y", "Python", "x", extra='python_param { module: "seven_layer" layer: "Seven" }')
     net = write_net(tmp_path, input_layer("x", 2), python)
     assert "give --python-layers" in refusal("run", net)
-    assert ocl4dnn("run", net, "--python-layers", "--json").json["outputs"]["y"]["values"] == [7]
+    result = ocl4dnn("run", net, "--python-layers", "--json")
+    assert result.json["outputs"]["y"]["values"] == [7] and "set up" in result.err
+
+
+def test_a_data_layers_transform_is_not_dropped_in_silence(tmp_path):
+    settings = "data_param { batch_size: 1 } transform_param { crop_size: 4 scale: 0.5 mean_value: [1, 2, 3] }"
+    command = "run", write_net(tmp_path, layer("x", "Data", "", extra=settings)), "--input", STAR
+    assert refusal(*command).endswith("give --mean 1,2,3 --scale 0.5")
+    assert refusal(*command, "--mean", "0", "--output", f"{tmp_path}/many/").endswith("give --scale 0.5")
+    ocl4dnn(*command, "--mean", "0", "--scale", "1")
 
 
 def test_each_mistake_is_one_line(tmp_path):
