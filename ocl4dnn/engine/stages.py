@@ -25,8 +25,8 @@ class BoundKernel:
     give_back: Callable[[cl.Kernel], None]
 
     def __del__(self) -> None:
-        for position, _ in self.buffers:
-            self.kernel.set_arg(position, None)  # some drivers keep a bound buffer alive
+        for position, _ in self.buffers:  # some drivers keep a bound buffer alive
+            self.kernel._set_arg_null(position)  # type: ignore[attr-defined]
         self.give_back(self.kernel)
 
 
