@@ -7,6 +7,7 @@ from ocl4dnn.blob import ParamBlob
 from ocl4dnn.errors import Error
 from ocl4dnn.graph.wiring import Node, Value
 from ocl4dnn.layers.base import Layer, Param
+from ocl4dnn.layers.inputs import InputLayer
 from ocl4dnn.model import StoredBlob, Weights, blob_to_array, fillers, quoted, suggestion
 from ocl4dnn.ops.constant import Array
 from ocl4dnn.ops.tensor import Shape, format_shape
@@ -37,20 +38,36 @@ class Parameters:
             for node, is_known in zip(self._waiting, known, strict=True)
             if is_known and node.layer.blobs
         ]
+        waiting = [node for node, is_known in zip(self._waiting, known, strict=True) if not is_known]
+        for weights in self._files:
+            self._refuse_idle_blobs(weights, waiting)
         for layer, params in fresh:
             _take_inline(layer, params)
             self._share(layer, params)
         for weights in self._files:
             self._copy(weights, fresh)
         self._ready += fresh
-        self._waiting = [node for node, is_known in zip(self._waiting, known, strict=True) if not is_known]
+        self._waiting = waiting
         if self.complete:
             self._files = []
 
     def load(self, weights: Weights) -> None:
+        self._refuse_idle_blobs(weights, self._waiting)
         self._copy(weights, self._ready)
         if not self.complete:
             self._files.append(weights)
+
+    def _refuse_idle_blobs(self, weights: Weights, waiting: Sequence[Node]) -> None:
+        """Blobs for a layer that learns nothing show that the net is another, as with ReLU in place of PReLU."""
+        takers = {layer.name for layer in self._layers if layer.blobs} | {node.layer.name for node in waiting}
+        idle = weights.layers.keys() - takers if self._strict else ()
+        for layer in self._layers:
+            # An input may stand where a net was cut, and code on the host may read the file by itself.
+            if layer.name in idle and not isinstance(layer, InputLayer) and not layer.ends_on_host:
+                layer.fail(
+                    f"it takes no weights, but {weights.file} holds {len(weights.layers[layer.name])} blob(s) for it; "
+                    "check its type, or pass strict=False to ignore them"
+                )
 
     def _share(self, layer: Layer, params: list[Param]) -> None:
         for spec, blob, param in zip(layer.message.param, layer.blobs, params, strict=False):
@@ -132,6 +149,8 @@ def _arrays(layer: Layer, params: list[Param], stored: Sequence[StoredBlob], fil
 
 def _has_shape(blob: StoredBlob, shape: Shape) -> bool:
     """Old files pad a shape with ones, and forks disagree on which side."""
+    if blob.array.ndim == len(shape):
+        return blob.array.shape == shape
     return _unpadded(blob.array.shape) == _unpadded(shape)
 
 

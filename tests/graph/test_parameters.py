@@ -62,6 +62,22 @@ def test_a_shared_param_is_stored_once(saved):
     assert shown(make_net(scales(("a", shared), ("b", shared)), saved(("b", [1, 2])))) == [[1, 2], [1, 2]]
 
 
+@pytest.mark.parametrize("inputs", [input_layer("x", 1, 2), 'input: "x"\n'], ids=["shaped", "unshaped"])
+def test_blobs_for_a_layer_that_learns_nothing(saved, inputs):
+    text, weights = inputs + text_of("ReLU", "", ["x"]), saved(("subject", [0.1, 0.2]))
+    with pytest.raises(ocl4dnn.Error, match=r'"subject" \(ReLU\): it takes no weights, but .* holds 1 blob'):
+        shown(make_net(text, weights))
+    assert shown(make_net(text, weights, strict=False)) == [[1, 1]]
+    assert shown(make_net(text + text_of("Scale", "", ["x"], ["z"]), weights))[1] == pytest.approx([0.1, 0.2])
+
+
+@pytest.mark.parametrize("stored", [(1, 1, 3, 1), (3, 1, 1, 1), (1, 3, 1, 1)])
+def test_ones_do_not_move_within_a_shape(saved, stored):
+    layer = text_of("Convolution", "convolution_param { num_output: 1 kernel_size: [1, 3] }", ["x"])
+    with pytest.raises(ocl4dnn.Error, match="needs weights of 1x1x1x3"):
+        make_net(input_layer("x", 1, 1, 5, 5) + layer, saved(("subject", np.ones(stored), [0])))
+
+
 def test_a_renamed_layer(saved):
     with pytest.raises(ocl4dnn.Error, match=r'"scale_new".*holds no scale.*did you mean "scale"'):
         shown(make_net(scales(("scale_new", "")), saved(("scale", [1, 2]))))
