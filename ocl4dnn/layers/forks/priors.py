@@ -81,6 +81,8 @@ class PriorBox(Layer):
         smallest, largest = self.param.min_size, self.param.max_size
         if not smallest:
             self.fail("it needs a min_size")
+        if min(smallest) < 1:
+            self.fail(f"min_size counts whole pixels, so {min(smallest):g} would give empty boxes")
         if largest and (len(largest) != len(smallest) or any(a >= b for a, b in zip(smallest, largest, strict=True))):
             self.fail("give either no max_size, or a larger one for each min_size")
         roots = [math.sqrt(ratio) for ratio in self._other_ratios()]

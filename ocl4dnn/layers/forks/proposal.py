@@ -154,8 +154,9 @@ def _python_settings(layer: Layer, **fixed: Any) -> Any:
     if layer.phase != TEST:
         layer.fail("this module is built in for the TEST phase only")
     text = layer.message.python_param.param_str
+    plain = text.replace("!!python/tuple", "")  # as in Faster R-CNN's nets for COCO
     try:
-        settings = yaml.load(text, yaml.SafeLoader) if len(text) <= _LONGEST_PARAM_STR and "*" not in text else None
+        settings = yaml.load(plain, yaml.SafeLoader) if len(text) <= _LONGEST_PARAM_STR and "*" not in text else None
     except (yaml.YAMLError, ValueError, RecursionError):
         settings = None
     if not isinstance(settings, dict) or "feat_stride" not in settings or settings.keys() - _PYTHON_FIELDS.keys():

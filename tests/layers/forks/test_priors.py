@@ -67,6 +67,7 @@ def test_joined_priors_cost_no_launches_and_follow_the_shapes():
     ("fields", "message"),
     [
         ({}, "needs a min_size"),
+        ({"min_size": 0.2}, "whole pixels, so 0.2"),
         ({"min_size": 8, "max_size": 8}, "a larger one for each min_size"),
         ({"min_size": 8, "aspect_ratio": 0}, "each aspect_ratio must be a positive number"),
         ({"min_size": 8, "variance": [1, 2]}, "one variance or four"),

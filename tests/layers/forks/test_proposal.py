@@ -75,6 +75,13 @@ def test_ssh_suppresses_nothing():
     sweep(layer, bottom, want)
 
 
+def test_scales_may_be_a_python_tuple():
+    tagged = r"'feat_stride': 16 \n'scales': !!python/tuple [4, 8, 16, 32]"
+    bottom = make_bottom(1, 12)
+    got = from_prototxt(python_layer("rpn.proposal_layer", tagged))(*bottom)
+    np.testing.assert_array_equal(got[0], Proposal(scale=[4, 8, 16, 32])(*bottom))
+
+
 def test_ctpn_moves_every_anchor_vertically():
     scores, offsets, _ = bottom = make_bottom(1, 10, offsets_each=2)
     spans = [(2, 12), (0, 15), (-3, 18), (-8, 23), (-16, 31), (-26, 41), (-40, 55), (-61, 76), (-91, 106), (-133, 148)]
