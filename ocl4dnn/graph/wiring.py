@@ -51,7 +51,7 @@ class Graph:
         """The last value of each blob, in the order of their first."""
         unread: set[str] = set()
         for layer_spec in spec.layers:
-            self._add(layer_spec)
+            self._add(layer_spec, spec)
             unread.difference_update(layer_spec.bottoms)
             unread.update(layer_spec.tops)
         self.outputs = sorted(unread)
@@ -63,16 +63,15 @@ class Graph:
         for value, shape in self.declared.items():
             require_storable(shape or (), f"{self.nodes[value.writer].layer.where}: the input {quoted(value.name)}")
 
-    def _add(self, spec: LayerSpec) -> None:
+    def _add(self, spec: LayerSpec, net: NetSpec) -> None:
         position = len(self.nodes)
         own = self._own_classes.get(spec.type)
         layer = own.from_spec(spec) if own else registry.create(spec)
         layer.require_blob_counts(len(spec.bottoms), len(spec.tops))
         for name in spec.bottoms:
             if name not in self.final:
-                raise Error(
-                    f"{spec.where}: no earlier layer writes its bottom {quoted(name)}{suggestion(name, self.final)}"
-                )
+                hint = _absent_writer(name, net) or suggestion(name, self.final)
+                raise Error(f"{spec.where}: no earlier layer writes its bottom {quoted(name)}{hint}")
         bottoms = tuple(self.final[name] for name in spec.bottoms)
         for index, name in enumerate(spec.tops):
             earlier = self.final.get(name)
@@ -92,3 +91,16 @@ class Graph:
             if not node.is_input and all(value in shapes for value in node.bottoms):
                 node.add_shapes(shapes)
         return shapes
+
+
+def _absent_writer(name: str, net: NetSpec) -> str:
+    """What became of the layer that should have made a blob."""
+    reasons = [
+        (net.layers, "comes later, and layers run in the order of the file"),
+        (net.dropped, "is dropped by its include or exclude rules at this phase, level and stage"),
+    ]
+    for layers, reason in reasons:
+        for layer in layers:
+            if name in layer.tops and name not in layer.bottoms:
+                return f"; layer {quoted(layer.name)} {reason}"
+    return ""

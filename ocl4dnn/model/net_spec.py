@@ -20,6 +20,8 @@ class NetSpec:
     name: str
     file: str
     layers: list[LayerSpec]
+    dropped: list[LayerSpec]
+    """The others, for messages."""
 
 
 @dataclass(frozen=True)
@@ -57,16 +59,18 @@ def read_net(source: Source, phase: int = TEST, level: int = 0, stages: Iterable
     if other := next((block for block in blocks if block.legacy != blocks[0].legacy), None):
         raise other.error(0, "the net mixes `layer` with the legacy `layers`; use one kind throughout")
     state = _State(phase, level, frozenset([*net.state.stage, *([stages] if isinstance(stages, str) else stages)]))
-    kept = []
+    kept, dropped = [], []
     for block in blocks:
         spec, rules = read_layer(block, phase)
         if state.keeps(spec, rules):
             kept.append((_typed(spec), block))
+        else:
+            dropped.append(spec)
     _drop_repeated_inputs(net, [spec for spec, _ in kept])
     layers = _input_layers(net, rest, phase) + _fold_v0_padding(kept)
     if not layers:
         raise Error(f"{label}: the rules keep no layer at this phase, level and stage")
-    return NetSpec(net.name, label, layers)
+    return NetSpec(net.name, label, layers, dropped)
 
 
 def parse_layer(layer_text: str) -> LayerSpec:

@@ -14,6 +14,11 @@ FIRST = input_layer("image", 1, 2, 6, 6) + text_of("ReLU", "", ["image"], ["feat
     [
         (text_of("TanH", "", ["feature"]), r':3: layer "subject".*bottom "feature"; did you mean "features"'),
         (text_of("TanH", "", ["image"], ["features"]), r'top "features" is already written by layer "first"'),
+        (text_of("TanH", "", ["a"]) + text_of("TanH", "", ["image"], ["a"], "maker"), r'"a"; layer "maker" comes late'),
+        (
+            text_of("TanH", 'include { stage: "x" }', ["image"], ["a"], "maker") + text_of("TanH", "", ["a"]),
+            r'bottom "a"; layer "maker" is dropped by its include or exclude rules',
+        ),
         (text_of("Split", "", ["image"], ["a", "a"]), r'top "a" is already written'),
         (text_of("TanH", "", ["image"], ["a", "b"]), r'"subject".*exactly 1 top blob\(s\), not 2'),
         (text_of("TanH", "", []), r'"subject".*exactly 1 bottom blob\(s\), not 0'),
