@@ -4,6 +4,7 @@
     python examples/resnet18.py FOLDER [PHOTO ...]
 
 The first run downloads 47 MB from huggingface.co. FOLDER gets resnet18.prototxt, .caffemodel and .labels.
+The net normalises its input itself, so `ocl4dnn run FOLDER/resnet18.prototxt --input PHOTO` needs no mean or scale.
 """
 
 import json
