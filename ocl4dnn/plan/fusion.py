@@ -52,7 +52,8 @@ def _merge(producer: Op, consumer: Pointwise) -> Op | None:
     if not consumer.source.is_whole or consumer.target.dtype != producer.target.dtype:
         return None
     operands = operand_tensors(consumer.steps)
-    too_long = len(producer.steps) + len(consumer.steps) > _MOST_STEPS
+    # Folded steps count through their origins, since each nests the bias one level deeper.
+    too_long = max(len(producer.steps), len(producer.origins)) + len(consumer.steps) > _MOST_STEPS
     if too_long or len(operands) + len(producer.inputs) > MOST_OPERANDS:
         return None
     if not all(tensor.try_reshape(shape) for tensor in (consumer.target, *operands)):

@@ -95,3 +95,10 @@ def test_boxes_that_a_half_precision_layer_refines_stay_exact():
     text += layer("pool", "ROIPooling", "data refined", "out", "roi_pooling_param { pooled_h: 1 pooled_w: 1 }")
     columns = np.arange(4100).reshape(1, 1, 1, -1)
     assert make_net(text, precision="fp16").forward(data=columns, rois=[[0, 4090, 0, 4097, 0]])["out"].item() == 4097
+
+
+def test_a_very_long_chain_of_affine_layers_after_a_convolution():
+    text = input_layer("data", 1, 4, 2, 2)
+    text += layer("conv", "Convolution", "data", "out", "convolution_param { num_output: 4 kernel_size: 1 }")
+    text += layer("add", "Power", "out", "out", "power_param { shift: 1 }") * 1200
+    np.testing.assert_array_equal(make_net(text).forward()["out"], np.full((1, 4, 2, 2), 1200))
