@@ -19,6 +19,9 @@ class InputLayer(Layer):
         """One for each top. None where the prototxt does not say, so that the caller must."""
         raise NotImplementedError
 
+    def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
+        self.fail("it stands for the inputs of a net, and computes nothing by itself")
+
     def initial_values(self, index: int, shape: Shape) -> Array | None:
         """What a top holds until the caller fills it, if not zeros."""
         return None

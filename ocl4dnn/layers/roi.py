@@ -29,7 +29,7 @@ class _RegionLayer(Layer):
 
     def _size(self, name: str, value: int, least: int = 1, most: int = _MOST_BINS) -> int:
         if not least <= value <= most:
-            self.fail(f"{name} must be from {least} to {most}, not {value}")
+            self.fail(f"in {self.param_field}, {name} must be from {least} to {most}, not {value}")
         return value
 
     def _pooled(self) -> tuple[int, int]:

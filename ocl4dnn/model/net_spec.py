@@ -75,6 +75,8 @@ def read_net(source: Source, phase: int = TEST, level: int = 0, stages: Iterable
 
 def parse_layer(layer_text: str) -> LayerSpec:
     """Reads `layer { ... }`, or what would stand between its brackets."""
+    if not isinstance(layer_text, str):
+        raise Error(f"a layer is given as its text in a str, not as {type(layer_text).__name__}")
     whole = text.decode(layer_text.encode(errors="replace"), "<text>")
     rest, blocks = text.split_layers(whole)
     if not blocks:

@@ -72,3 +72,11 @@ def test_refused():
     assert_refused("DummyData", "dummy_data_param { num: 1 }", [], "either shape, or num")
     assert_refused("DummyData", 'dummy_data_param { shape { } data_filler { type: "gauss" } }', [], "unknown filler")
     assert_refused("Input", "input_param { shape { } shape { } }", [], "2 shapes for 3 tops", tops=3)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [('type: "Input"', "computes nothing"), (b'type: "ReLU"', "not as bytes")]
+)
+def test_what_cannot_be_called_alone(text, message):
+    with pytest.raises(ocl4dnn.Error, match=message):
+        ocl4dnn.layers.from_prototxt(text)()
