@@ -31,7 +31,7 @@ class Linear(Layer):
         return self.weights(1) if self.param.bias_term else filled((outputs,), 0.0)
 
 
-@register("Convolution", "DepthwiseConvolution", "NdConvolution")
+@register("Convolution", "NdConvolution")
 class Convolution(Linear):
     """Axes before `axis` are batch, and those after it are spatial. Several bottoms share the weights."""
 
@@ -112,6 +112,14 @@ def _outputs_first(weights: Array, groups: int) -> Array:
 @register("Deconvolution")
 class Deconvolution(Convolution):
     transposed = True
+
+
+@register("DepthwiseConvolution")
+class DepthwiseConvolution(Convolution):
+    """Each channel is a group, unless `group` is stated."""
+
+    def outputs_and_groups(self, channels: int) -> tuple[int, int]:
+        return self.param.num_output, self.param.group if self.param.HasField("group") else channels
 
 
 @register("ConvolutionDepthwise")

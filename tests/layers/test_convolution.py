@@ -76,6 +76,7 @@ def test_axes_before_the_channels_are_batch_and_bottoms_share_weights(shape):
     [
         ("Convolution", "num_output: 3 group: 3 kernel_h: 3 kernel_w: 2 pad_h: 1 stride_h: 2 stride_w: 1 hole: 2"),
         ("DepthwiseConvolution", f"num_output: 3 group: 3 {geometry([3, 2], [2, 1], [1, 0], 2)}"),
+        ("DepthwiseConvolution", f"num_output: 3 {geometry([3, 2], [2, 1], [1, 0], 2)}"),
         ("ConvolutionDepthwise", geometry([3, 2], [2, 1], [1, 0], 2)),
         (
             "NdConvolution",
