@@ -8,7 +8,7 @@ import numpy as np
 from ocl4dnn.archives import Array, write_arrays
 from ocl4dnn.cli import many, printing, results
 from ocl4dnn.cli.labels import Labels, read_labels
-from ocl4dnn.cli.loading import beside, load, wanted_blobs
+from ocl4dnn.cli.loading import Loaded, beside, load, wanted_blobs
 from ocl4dnn.cli.options import add_run_options, not_negative, output_file, positive
 from ocl4dnn.cli.profile import LayerTime, layer_times
 from ocl4dnn.cli.results import THRESHOLD, TOP, Result
@@ -44,6 +44,7 @@ def main(args: argparse.Namespace) -> int:
     if args.output and os.path.splitext(output_file(args.output))[1].lower() not in ("", ".npy", ".npz"):
         raise Error(f"{args.output}: --output writes .npz or .npy; for other forms there are --json and --draw")
     loaded = load(args)
+    _refuse_to_replace_inputs(loaded, args)
     found = _forward(loaded.net, args)
     arrays = _arrays_to_save(args.output or "", found, args.blob)
     if args.draw:
@@ -69,6 +70,12 @@ def main(args: argparse.Namespace) -> int:
         print()
         printing.facts(saved)
     return 0
+
+
+def _refuse_to_replace_inputs(loaded: Loaded, args: argparse.Namespace) -> None:
+    for path in filter(None, (args.output, args.draw)):
+        if os.path.exists(path) and any(os.path.samefile(path, x.file) for x in loaded.inputs.values() if x.file):
+            raise Error(f"{path}: is an input, and would be lost; write to another file")
 
 
 def _forward(net: Net, args: argparse.Namespace) -> list[Result]:

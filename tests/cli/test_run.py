@@ -197,6 +197,12 @@ def test_one_wrong_output_keeps_the_other_from_being_written(tmp_path):
         assert not os.listdir(tmp_path)
 
 
+def test_a_drawing_never_replaces_its_picture(tmp_path):
+    (picture := tmp_path / "star.png").write_bytes(STAR.read_bytes())
+    assert "would be lost" in refusal("run", SHAPES, "--input", picture, "--draw", picture)
+    assert picture.read_bytes() == STAR.read_bytes()
+
+
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 def test_standard_output_that_is_full_or_closed(monkeypatch):
     with open("/dev/full", "w") as full:
