@@ -9,6 +9,14 @@ from tests.harness import random
 from tests.servers.support import chain
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_raises():
+    """A shell makes its background jobs ignore the signal."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def test_ctrl_c_leaves_the_rest_of_a_long_pass_undone_and_the_net_usable(monkeypatch):
     monkeypatch.setattr(launches, "_BRIEF_SECONDS", 0)
     net, x = chain(20, 64), random(1, 64, 64, 64)
