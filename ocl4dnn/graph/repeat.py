@@ -12,6 +12,7 @@ from ocl4dnn.graph.replay import Replay
 from ocl4dnn.graph.segment import Plan
 from ocl4dnn.ops.tensor import Shape
 from ocl4dnn.runtime.memory import Array, Buffer, download, upload
+from ocl4dnn.runtime.recycling import recycled_empty
 from ocl4dnn.runtime.staging import fill
 
 Fetch = Callable[[Array], None]
@@ -55,14 +56,14 @@ class Repeat:
         for name, blob, shape, _, fetch in self._feeds:
             if blob._shape != shape or (fetch and blob._has_host_memory):
                 return False
-            if name in inputs and not _is_plain(inputs[name], shape):
+            if name in inputs and not _fits(inputs[name], shape):
                 return False
         try:
-            self._launch(inputs)
+            self._launch({name: _dense(values) for name, values in inputs.items()})
         except BaseException as error:
             self._replay.forget()
             self._queue.finish()
-            if not isinstance(error, cl.Error):
+            if not isinstance(error, cl.Error | MemoryError):
                 raise
             return False
         return True
@@ -84,5 +85,13 @@ class Repeat:
         queue.finish()
 
 
-def _is_plain(values: Any, shape: Shape) -> bool:
-    return type(values) is np.ndarray and values.dtype == _FLOAT32 and values.shape == shape and values.flags.carray
+def _fits(values: Any, shape: Shape) -> bool:
+    return type(values) is np.ndarray and values.shape == shape and values.dtype.kind in "biuf"
+
+
+def _dense(values: Array) -> Array:
+    if values.dtype == _FLOAT32 and values.flags.c_contiguous:
+        return values
+    converted = recycled_empty(values.shape, _FLOAT32)
+    converted[...] = values
+    return converted

@@ -74,6 +74,17 @@ def test_the_same_call_is_worked_out_once(full_passes, by_keyword):
         model.read(name)
 
 
+@pytest.mark.parametrize("form", [np.asfortranarray, np.float64, np.float16, np.int16, lambda x: x[::-1]])
+def test_inputs_of_any_type_and_order_are_repeated(full_passes, form):
+    net = make_net(TEXT)
+    for seed in range(3):
+        a, b = form(9 * random(2, 3, seed=seed)), random(2, 3)
+        assert_close(net.forward(a=a, b=b)["out"], abs(leaky(a.astype(float)) + b))
+    assert len(full_passes) == 1
+    with pytest.raises(ocl4dnn.Error, match="real numbers"):
+        net.forward(a=1j * b, b=b)
+
+
 def test_arrays_that_went_past_their_blobs_can_be_read_there():
     net = make_net(TEXT)
     for seed in range(4):
