@@ -1,4 +1,4 @@
-"""What a net costs on the CPU besides its steady time: start-up, programs, memory, and growth with the batch.
+"""What a net costs on the CPU besides its steady time: start-up, loading, programs, memory, and growth with the batch.
 
 python -m benchmarks.cpu_costs
 """
@@ -36,6 +36,13 @@ net.setInput(x)
 numpy.save(result, net.forward())
 """,
 }
+_READERS = {"ocl4dnn": ("ocl4dnn", "Net"), "OpenCV": ("cv2", "dnn.readNetFromCaffe")}
+_LOADING = """
+import sys, time, {0}
+start = time.perf_counter()
+net = {0}.{1}(*sys.argv[1:])
+print(time.perf_counter() - start, next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
+"""
 
 
 def start_up(case: Case, rounds: int) -> None:
@@ -59,6 +66,17 @@ def start_up(case: Case, rounds: int) -> None:
         times = [[run(script)[0] for script in SCRIPTS] for _ in range(rounds)]
     ours, theirs = map(statistics.median, zip(*times, strict=True))
     print(f"Warm cache: {ours:.2f} s, against {theirs:.2f} s with OpenCV: {ours / theirs:.2f}x as long")
+
+
+def loading(case: Case, rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        case.save_weights(weights := Path(folder, "w.caffemodel"))
+        commands = [[sys.executable, "-c", _LOADING.format(*how), case.prototxt, weights] for how in _READERS.values()]
+        runs = [[subprocess.check_output(command).split() for command in commands] for _ in range(rounds)]
+        size = weights.stat().st_size
+    for name, (seconds, kilobytes) in zip(_READERS, np.median(np.array(runs, float), axis=0), strict=True):
+        peak = kilobytes * 1024 / size
+        print(f"{name} loads {size / 1e6:.0f} MB of {case.name} in {seconds:.2f} s, and peaks at {peak:.1f}x as much")
 
 
 def batches(case: Case) -> None:
@@ -101,6 +119,7 @@ def main() -> None:
     start_up(resnet, options.rounds)
     batches(resnet)
     pyramid(options.cases)
+    loading(load_case(find_case("vgg16", options.cases), device="cpu"), options.rounds)
 
 
 if __name__ == "__main__":
