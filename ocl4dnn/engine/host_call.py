@@ -59,8 +59,9 @@ class HostCalls:
             if not self.stream.device.shares_memory:
                 transfers += [memory.upload(queue, *pair) for pair in zip(buffers, sources, strict=False)]
             prepared.routine.launch(self.stream, buffers)
-            for array, (buffer, offset) in zip(targets, places[count:], strict=True):
-                transfers.append(memory.download(queue, array, buffer, offset * array.itemsize))
+            if not self.stream.device.takes_pointers:
+                for array, (buffer, offset) in zip(targets, places[count:], strict=True):
+                    transfers.append(memory.download(queue, array, buffer, offset * array.itemsize))
         finally:
             queue.finish()  # also after a failure, since kernels may be using the caller's memory
         if layer.ends_on_host:

@@ -34,10 +34,17 @@ class Device:
         self.fingerprint = " | ".join([self.name, *versions, f"{device.native_vector_width_float} lanes"])
         self.capabilities = _capabilities(device)
         self.shares_memory = bool(device.host_unified_memory)
+        self.alignment = device.mem_base_addr_align // 8
+        self._takes_pointers = _has_system_memory(device)
         self.allocates_late = self.shares_memory and device.platform.name == POCL
         """Whether a plain buffer gets its memory at the first launch, where a shortage would abort the process."""
         self.programs = Programs(self.context, device, self.fingerprint)
         self.tuning = TuningStore(self.fingerprint)
+
+    @property
+    def takes_pointers(self) -> bool:
+        """Whether kernels can use any memory of the host as it is, with no buffer and no transfer."""
+        return self.shares_memory and self._takes_pointers
 
     def new_queue(self, *, profiling: bool = False) -> cl.CommandQueue:
         claim_process()
@@ -83,6 +90,14 @@ def describe(device: cl.Device) -> str:
 def is_gpu(device: cl.Device) -> bool:
     # A simulator claims every type at once.
     return bool(device.type & cl.device_type.GPU) and not device.type & cl.device_type.CPU
+
+
+def _has_system_memory(device: cl.Device) -> bool:
+    """A GPU that has it would page the memory in, which can be slower than a buffer."""
+    try:
+        return not is_gpu(device) and bool(device.svm_capabilities & cl.device_svm_capabilities.FINE_GRAIN_SYSTEM)
+    except cl.Error:  # OpenCL 1.2
+        return False
 
 
 def _capabilities(device: cl.Device) -> Capabilities:

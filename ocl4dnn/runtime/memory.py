@@ -1,6 +1,7 @@
 """Device buffers, and the host arrays that mirror them."""
 
 import ctypes
+import functools
 import itertools
 import math
 from typing import Any
@@ -28,6 +29,19 @@ class Buffer(cl.Buffer):
 
     serial: int
     in_flight: InFlight | None = None
+
+
+class _Pointer(cl.SVM):  # type: ignore[type-arg]
+    """An address that stands in for a `Buffer`. It owns nothing, so it may outlive the memory."""
+
+    serial: int
+
+
+@functools.lru_cache(64)
+def _pointer(address: int) -> _Pointer:
+    pointer = _Pointer(ctypes.c_char.from_address(address))
+    pointer.serial = next(_serials)
+    return pointer
 
 
 def format_bytes(count: float) -> str:
@@ -72,15 +86,18 @@ def freeze(device: Device, array: Array, *, may_keep: bool = False) -> Buffer:
     return _new_buffer(device, _FLAGS.READ_ONLY | source, array.nbytes, array)
 
 
-def borrow(device: Device, array: Array, *, writable: bool) -> tuple[Buffer, int]:
-    """A buffer over a contiguous array's own memory, and the element at which the array starts in it.
+def borrow(device: Device, array: Array, *, writable: bool) -> tuple[Any, int]:
+    """A buffer or pointer over a contiguous array's own memory, and the element at which the array starts in it.
 
     Runtimes copy memory that is not aligned, so the buffer begins at the aligned address just before the array.
     The caller keeps the array alive.
     """
-    lead = array.ctypes.data % min(device.handle.mem_base_addr_align // 8, _PAGE)
+    address = array.ctypes.data
+    lead = address % min(device.alignment, _PAGE)
+    if device.takes_pointers:
+        return _pointer(address - lead), lead // array.itemsize
     nbytes = lead + array.nbytes
-    region = (ctypes.c_char * nbytes).from_address(array.ctypes.data - lead)
+    region = (ctypes.c_char * nbytes).from_address(address - lead)
     access = _FLAGS.READ_WRITE if writable else _FLAGS.READ_ONLY
     return _new_buffer(device, access | _FLAGS.USE_HOST_PTR, nbytes, region), lead // array.itemsize
 
