@@ -173,7 +173,7 @@ class Layer:
     def top_shapes(self, bottom: Sequence[Shape], seed: int = 0) -> list[Shape]:
         """`reshape`, with the checks that all types share. The first call makes the learned blobs."""
         self._require_count("bottom", self.bottoms, len(bottom))
-        shapes = self.reshape(bottom)
+        shapes = self._reshape_result(bottom)
         for shape in shapes:
             require_storable(shape, f"{self.where}: a top")
         params = self.params(bottom)
@@ -191,7 +191,14 @@ class Layer:
     def ops(self, bottom: Sequence[Tensor], top: Sequence[Tensor], position: int = 0) -> list[Op]:
         """`lower`, with each op marked as this layer's."""
         origins = (Origin(position, self.where),)
-        return [replace(op, origins=origins) for op in self.lower(bottom, top)]
+        return [replace(op, origins=origins) for op in self._lower_result(bottom, top)]
+
+    # Plugins check their authors' results in these two.
+    def _reshape_result(self, bottom: Sequence[Shape]) -> list[Shape]:
+        return self.reshape(bottom)
+
+    def _lower_result(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> Sequence[Op]:
+        return self.lower(bottom, top)
 
     def __call__(self, *bottom: Any, out: Any = None) -> Any:
         """Run on NumPy or pyopencl arrays. One top comes back as it is, several as a tuple."""

@@ -28,23 +28,28 @@ class Layer(base.Layer):
             super()._start(message, where, top_count)
 
     def top_shapes(self, bottom: Sequence[Shape], seed: int = 0) -> list[Shape]:
-        self._require_count("bottom", self.bottoms, len(bottom))
         with _blamed(self.where):
-            shapes = self.reshape(bottom)
-            if not (isinstance(shapes, Sequence) and len(shapes) >= self.top_count and all(map(_is_shape, shapes))):
-                self.fail(f"reshape must return a list of {self.top_count} shape(s) of ints, not {shapes!r:.80}")
-            return [tuple(map(int, shape)) for shape in super().top_shapes(bottom, seed)]
+            return super().top_shapes(bottom, seed)
 
     def ops(self, bottom: Sequence[Tensor], top: Sequence[Tensor], position: int = 0) -> list[Op]:
         with _blamed(self.where):
-            ops = self.lower(bottom, top)
-            if not (isinstance(ops, Sequence) and all(isinstance(op, Op) for op in ops)):
-                self.fail(f"lower must return a list of launches, not {type(ops).__name__}")
-            written = {tensor.storage for op in ops for tensor in op.outputs}
-            for index, tensor in enumerate(top):
-                if tensor.size and tensor.storage not in written and not self.ends_on_host:
-                    self.fail(f"no launch of its lower writes top {index}")
             return super().ops(bottom, top, position)
+
+    def _reshape_result(self, bottom: Sequence[Shape]) -> list[Shape]:
+        shapes = self.reshape(bottom)
+        if not (isinstance(shapes, Sequence) and len(shapes) >= self.top_count and all(map(_is_shape, shapes))):
+            self.fail(f"reshape must return a list of {self.top_count} shape(s) of ints, not {shapes!r:.80}")
+        return [tuple(map(int, shape)) for shape in shapes]
+
+    def _lower_result(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> Sequence[Op]:
+        ops = self.lower(bottom, top)
+        if not (isinstance(ops, Sequence) and all(isinstance(op, Op) for op in ops)):
+            self.fail(f"lower must return a list of launches, not {type(ops).__name__}")
+        written = {tensor.storage for op in ops for tensor in op.outputs}
+        for index, tensor in enumerate(top):
+            if tensor.size and tensor.storage not in written and not self.ends_on_host:
+                self.fail(f"no launch of its lower writes top {index}")
+        return ops
 
 
 def _is_shape(shape: object) -> bool:
