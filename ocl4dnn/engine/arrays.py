@@ -48,7 +48,11 @@ def as_floats(values: Any, fail: Fail) -> Array:
         fail(f"the input is not an array: {error}")
     if array.dtype.kind not in "biuf":
         fail(f"the input must hold real numbers, not {array.dtype}")
-    dtype = _FLOAT16 if array.dtype.char == "e" else _FLOAT32
+    return as_dense(array, _FLOAT16 if array.dtype.char == "e" else _FLOAT32)
+
+
+def as_dense(array: Array, dtype: np.dtype[Any] = _FLOAT32) -> Array:
+    """The array itself if kernels can read it as that type, otherwise a copy that they can."""
     if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
         return array
     converted = recycled_empty(array.shape, dtype)

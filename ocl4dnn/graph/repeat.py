@@ -7,16 +7,15 @@ import numpy as np
 import pyopencl as cl
 
 from ocl4dnn.blob import Blob, ParamBlob
+from ocl4dnn.engine.arrays import as_dense
 from ocl4dnn.engine.stream import Stream
 from ocl4dnn.graph.replay import Replay
 from ocl4dnn.graph.segment import Plan
 from ocl4dnn.ops.tensor import Shape
 from ocl4dnn.runtime.memory import Array, Buffer, download, upload
-from ocl4dnn.runtime.recycling import recycled_empty
 from ocl4dnn.runtime.staging import fill
 
 Fetch = Callable[[Array], None]
-_FLOAT32 = np.dtype(np.float32)
 
 
 class Feed(NamedTuple):
@@ -59,7 +58,7 @@ class Repeat:
             if name in inputs and not _fits(inputs[name], shape):
                 return False
         try:
-            self._launch({name: _dense(values) for name, values in inputs.items()})
+            self._launch({name: as_dense(values) for name, values in inputs.items()})
         except BaseException as error:
             self._replay.forget()
             self._queue.finish()
@@ -87,11 +86,3 @@ class Repeat:
 
 def _fits(values: Any, shape: Shape) -> bool:
     return type(values) is np.ndarray and values.shape == shape and values.dtype.kind in "biuf"
-
-
-def _dense(values: Array) -> Array:
-    if values.dtype == _FLOAT32 and values.flags.c_contiguous:
-        return values
-    converted = recycled_empty(values.shape, _FLOAT32)
-    converted[...] = values
-    return converted
