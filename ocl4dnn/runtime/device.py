@@ -93,7 +93,7 @@ def is_gpu(device: cl.Device) -> bool:
 
 
 def _has_system_memory(device: cl.Device) -> bool:
-    """A GPU that has it would page the memory in, which can be slower than a buffer."""
+    """Only of CPUs, since it has not been tried on a GPU."""
     try:
         return not is_gpu(device) and bool(device.svm_capabilities & cl.device_svm_capabilities.FINE_GRAIN_SYSTEM)
     except cl.Error:  # OpenCL 1.2
