@@ -12,8 +12,8 @@ _root = _os.path.dirname(_os.path.dirname(__file__))
 if _os.path.isfile(_os.path.join(_root, "kernels", "common.h")):
     __path__.append(_root)
 
-from ocl4dnn.caffe_alias import serve_layer_modules as _serve_layer_modules
 from ocl4dnn.runtime.drivers import register_bundled_driver as _register_bundled_driver
+from ocl4dnn.standin.alias import serve_layer_modules as _serve_layer_modules
 
 _register_bundled_driver()
 _serve_layer_modules()

@@ -14,10 +14,10 @@ from ocl4dnn.engine.arrays import as_floats, is_device_array
 from ocl4dnn.engine.routine import Timing
 from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.errors import Error, OutOfMemory
-from ocl4dnn.graph.forward import ForwardPass
-from ocl4dnn.graph.parameters import Parameters
-from ocl4dnn.graph.repeat import Repeat
-from ocl4dnn.graph.wiring import Graph, Value
+from ocl4dnn.executor.forward import ForwardPass
+from ocl4dnn.executor.parameters import Parameters
+from ocl4dnn.executor.repeat import Repeat
+from ocl4dnn.executor.wiring import Graph, Value
 from ocl4dnn.layers.inputs import InputLayer
 from ocl4dnn.layers.python import import_modules
 from ocl4dnn.model import TEST, TRAIN, NetSpec, Source, quoted, read_net, read_weights, suggestion

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocl4dnn.archives import Array
 from ocl4dnn.engine.arrays import as_floats
-from ocl4dnn.engine.sweep import HARDWARE, sweep_layer
+from ocl4dnn.files.archives import Array
 from ocl4dnn.layers.base import Layer
 from ocl4dnn.ops.tensor import format_shape
 from ocl4dnn.regression.differences import elementwise
 from ocl4dnn.runtime.discovery import DeviceChoice, open_device
+from ocl4dnn.tuning.sweep import HARDWARE, sweep_layer
 
 __all__ = ["check_layer"]
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 import ocl4dnn
-from ocl4dnn.engine.sweep import sweep_layer
 from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.tuning.sweep import sweep_layer
 
 
 def random(*shape, seed=0, low=-1.0, high=1.0, dtype=np.float32):

@@ -7,15 +7,15 @@ import pytest
 from tests.conftest import ROOT
 
 ROOMS = [
-    {"caffe_alias", "errors", "kernels", "proto"},
+    {"errors", "kernels", "proto"},
     {"files"},
     {"runtime", "model"},
     {"ops"},
     {"plan"},
     {"engine"},
-    {"blob"},
+    {"blob", "calls"},
     {"layers"},
-    {"graph"},
+    {"executor"},
     {"net"},
 ]
 """Lowest first. Whatever is not listed lies above them all."""

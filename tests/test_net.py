@@ -139,7 +139,7 @@ def test_a_range_of_layers_reads_and_writes_blobs(net):
 
 def test_the_steady_state_builds_and_allocates_nothing(net, monkeypatch):
     net.forward(data=X)
-    monkeypatch.setattr("ocl4dnn.graph.segment.Plan", None)
+    monkeypatch.setattr("ocl4dnn.executor.segment.Plan", None)
     monkeypatch.setattr("ocl4dnn.runtime.memory.Buffer", None)
     assert_close(net.forward(data=-X)["act"], np.maximum(mixed(-X), 0))
 

@@ -4,7 +4,7 @@ from PIL import Image
 
 from ocl4dnn import Error
 from ocl4dnn.model import schema
-from ocl4dnn.pictures import Preprocessing, open_picture, read_mean, to_pixels
+from ocl4dnn.pictures.decoding import Preprocessing, open_picture, read_mean, to_pixels
 
 RGB = np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8)
 GREY = RGB[:, :, :1]

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ocl4dnn.archives import Array
 from ocl4dnn.batch.recipe import Recipe
 from ocl4dnn.errors import Error
-from ocl4dnn.graph.wiring import Graph, Node, Value
+from ocl4dnn.executor.wiring import Graph, Node, Value
+from ocl4dnn.files.archives import Array
 from ocl4dnn.layers.batch_norm import BatchNorm
 from ocl4dnn.model import quoted, suggestion
 from ocl4dnn.ops.tensor import Shape, format_shape
-from ocl4dnn.pictures import MODES
+from ocl4dnn.pictures.decoding import MODES
 
 Blobs = dict[str, Array]
 

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ocl4dnn.archives import Array, write_arrays
 from ocl4dnn.batch.arrangement import Arrangement, Blobs
 from ocl4dnn.batch.listing import Entry
 from ocl4dnn.errors import Error
+from ocl4dnn.files.archives import Array, write_arrays
 
 _DAMAGE = (OSError, KeyError, ValueError, EOFError, NotImplementedError, zipfile.BadZipFile)
 

@@ -11,11 +11,11 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from ocl4dnn.archives import Array
 from ocl4dnn.batch.arrangement import Arrangement, Blobs
 from ocl4dnn.batch.decoding import Picture, decode
 from ocl4dnn.batch.recipe import Recipe
 from ocl4dnn.errors import Error
+from ocl4dnn.files.archives import Array
 from ocl4dnn.ops.tensor import Shape
 from ocl4dnn.runtime.memory import Mirror, upload
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ocl4dnn.archives import Array
 from ocl4dnn.batch.arrangement import Arrangement
 from ocl4dnn.batch.pipeline import Outcome, Pipeline
 from ocl4dnn.batch.recipe import Recipe
 from ocl4dnn.engine.stream import Options
 from ocl4dnn.errors import Error
+from ocl4dnn.files.archives import Array
 from ocl4dnn.model import quoted
-from ocl4dnn.pictures import Preprocessing, as_mean, read_mean
+from ocl4dnn.pictures.decoding import Preprocessing, as_mean, read_mean
 from ocl4dnn.runtime.process import claim_process
 
 File = str | os.PathLike[str] | bytes

@@ -10,14 +10,14 @@ import numpy as np
 import PIL
 
 import ocl4dnn
-from ocl4dnn.archives import Array
 from ocl4dnn.errors import Error
-from ocl4dnn.graph.wiring import Graph
+from ocl4dnn.executor.wiring import Graph
+from ocl4dnn.files.archives import Array
 from ocl4dnn.layers.python import import_modules
 from ocl4dnn.model import TEST, read_net
 from ocl4dnn.net import Net
 from ocl4dnn.ops.tensor import Shape
-from ocl4dnn.pictures import Preprocessing
+from ocl4dnn.pictures.decoding import Preprocessing
 
 
 @dataclass(frozen=True, eq=False)

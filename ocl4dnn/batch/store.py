@@ -11,7 +11,7 @@ from typing import Any
 from ocl4dnn.batch import parts
 from ocl4dnn.batch.arrangement import Blobs
 from ocl4dnn.errors import Error
-from ocl4dnn.files import DRAFTS, atomic_write
+from ocl4dnn.files.atomic import DRAFTS, atomic_write
 
 FORMAT = "ocl4dnn-batch"
 VERSION = 1

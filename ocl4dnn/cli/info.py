@@ -7,7 +7,7 @@ from dataclasses import asdict
 from ocl4dnn.cli import FAILED, printing
 from ocl4dnn.cli.loading import load_plugins
 from ocl4dnn.cli.options import add_code_options, add_json_option, add_net_options
-from ocl4dnn.cli.survey import LayerFacts, Survey, survey
+from ocl4dnn.inspection.survey import LayerFacts, Survey, survey
 from ocl4dnn.layers.python import import_modules
 from ocl4dnn.model import read_net, read_weights
 from ocl4dnn.ops.tensor import Shape, format_shape

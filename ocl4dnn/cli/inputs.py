@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ocl4dnn.archives import Array, read_array, read_arrays
 from ocl4dnn.blob import require_storable
 from ocl4dnn.cli.options import numbers
-from ocl4dnn.cli.seeding import complete_shapes, seeded_values
 from ocl4dnn.errors import Error
-from ocl4dnn.graph.wiring import Graph
+from ocl4dnn.executor.wiring import Graph
+from ocl4dnn.files.archives import Array, read_array, read_arrays
+from ocl4dnn.inspection.seeding import complete_shapes, seeded_values
 from ocl4dnn.model import quoted, suggestion
 from ocl4dnn.ops.tensor import Shape, format_shape
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from ocl4dnn.pictures import Preprocessing
+    from ocl4dnn.pictures.decoding import Preprocessing
 
 Shapes = dict[str, Shape | None]
 
@@ -92,7 +92,7 @@ def chosen_shapes(graph: Graph, arguments: list[tuple[str, Shape]]) -> dict[str,
 
 
 def preprocessing(args: argparse.Namespace) -> "Preprocessing":
-    from ocl4dnn.pictures import Preprocessing, read_mean
+    from ocl4dnn.pictures.decoding import Preprocessing, read_mean
 
     mean = numbers(args.mean or "0")
     scale = np.ones(1, np.float32) if args.scale is None else args.scale
@@ -101,7 +101,7 @@ def preprocessing(args: argparse.Namespace) -> "Preprocessing":
 
 def picture_input(graph: Graph, shapes: Shapes, file: str) -> str:
     """The first of these inputs that a picture can fill."""
-    from ocl4dnn.pictures import MODES
+    from ocl4dnn.pictures.decoding import MODES
 
     for name, shape in shapes.items():
         if shape is None or (len(shape) == 4 and shape[1] in MODES and all(shape)):
@@ -171,7 +171,7 @@ def _read_numpy(graph: Graph, file: str, free: Shapes, *, named: bool) -> dict[s
 
 
 def _read_picture(file: str, shape: Shape | None, args: argparse.Namespace) -> Input:
-    from ocl4dnn.pictures import open_picture, to_pixels
+    from ocl4dnn.pictures.decoding import open_picture, to_pixels
 
     image = open_picture(file, shape[1] if shape else 3)
     size = None if args.keep_size or shape is None else (shape[2], shape[3])

@@ -9,7 +9,7 @@ from typing import Any
 from ocl4dnn.cli.inputs import Input, gather_inputs
 from ocl4dnn.cli.printing import counted
 from ocl4dnn.errors import Error
-from ocl4dnn.graph.wiring import Graph
+from ocl4dnn.executor.wiring import Graph
 from ocl4dnn.model import quoted, suggestion
 from ocl4dnn.net import Net
 from ocl4dnn.regression.stepping import feed

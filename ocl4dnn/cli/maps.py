@@ -5,7 +5,7 @@ import math
 import numpy as np
 from PIL import Image
 
-from ocl4dnn.archives import Array
+from ocl4dnn.files.archives import Array
 
 Colours = tuple[tuple[int, int, int], ...]
 

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from ocl4dnn.cli import maps
-from ocl4dnn.files import atomic_write
+from ocl4dnn.files.atomic import atomic_write
 from ocl4dnn.model.wording import escaped
 from ocl4dnn.regression.differences import gaps
 from ocl4dnn.regression.outcome import Comparison, LayerOutcome, Outcome

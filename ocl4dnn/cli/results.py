@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ocl4dnn.archives import Array
 from ocl4dnn.cli import printing
 from ocl4dnn.cli.labels import Labels
+from ocl4dnn.files.archives import Array
 from ocl4dnn.ops.tensor import format_shape
 
 TOP = 5

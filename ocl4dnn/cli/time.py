@@ -11,10 +11,10 @@ from typing import Any
 from ocl4dnn.cli import printing
 from ocl4dnn.cli.loading import Loaded, load
 from ocl4dnn.cli.options import add_run_options, output_file, positive
-from ocl4dnn.cli.profile import LayerTime, bytes_moved, layer_times, positions
 from ocl4dnn.engine.routine import Timing
 from ocl4dnn.errors import Error
-from ocl4dnn.files import atomic_write
+from ocl4dnn.files.atomic import atomic_write
+from ocl4dnn.inspection.profile import LayerTime, bytes_moved, layer_times, positions
 from ocl4dnn.net import Net
 from ocl4dnn.plan.views import is_copy
 

@@ -9,11 +9,11 @@ from rich.progress import track
 from ocl4dnn.cli import printing
 from ocl4dnn.cli.loading import load
 from ocl4dnn.cli.options import add_run_options, positive
-from ocl4dnn.cli.profile import positions
-from ocl4dnn.engine.tuner import Verdict, tunable, tune
+from ocl4dnn.inspection.profile import positions
 from ocl4dnn.net import Net
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.tensor import format_shape
+from ocl4dnn.tuning.tuner import Verdict, tunable, tune
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

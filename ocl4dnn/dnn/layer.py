@@ -8,7 +8,7 @@ import numpy as np
 from ocl4dnn.dnn.custom import as_matrix
 from ocl4dnn.dnn.wiring import NetWithoutOverwrites
 from ocl4dnn.engine.arrays import as_floats
-from ocl4dnn.graph.wiring import Node, Value
+from ocl4dnn.executor.wiring import Node, Value
 from ocl4dnn.ops.constant import Array
 from ocl4dnn.ops.tensor import format_shape
 

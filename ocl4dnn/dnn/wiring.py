@@ -5,7 +5,7 @@ from typing import Any
 
 from ocl4dnn import net as core
 from ocl4dnn.dnn.custom import custom_classes
-from ocl4dnn.graph.wiring import Graph
+from ocl4dnn.executor.wiring import Graph
 from ocl4dnn.model import LayerSpec, NetSpec, Source, Weights, read_weights
 
 

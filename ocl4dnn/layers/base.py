@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NoReturn, TypeVar
 import numpy as np
 
 from ocl4dnn.blob import Blob, ParamBlob, require_storable
-from ocl4dnn.engine.call import Caller
+from ocl4dnn.calls.call import Caller
 from ocl4dnn.errors import Error
 from ocl4dnn.model import TEST, LayerSpec, Message, StoredBlob, fillers, layer_message, schema
 from ocl4dnn.ops.base import Op, Origin

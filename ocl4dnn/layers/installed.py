@@ -2,7 +2,7 @@
 
 import functools
 
-from ocl4dnn.caffe_alias import as_caffe
+from ocl4dnn.standin.alias import as_caffe
 
 GROUP = "ocl4dnn.layers"
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ocl4dnn.blob import Blob, ParamBlob
-from ocl4dnn.caffe_alias import as_caffe
 from ocl4dnn.errors import Error
 from ocl4dnn.layers.base import Count, Layer, Param
 from ocl4dnn.layers.registry import class_for, register
@@ -19,6 +18,7 @@ from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Array
 from ocl4dnn.ops.host import Host
 from ocl4dnn.ops.tensor import Shape, Tensor
+from ocl4dnn.standin.alias import as_caffe
 
 
 class _HostBlob(Blob):

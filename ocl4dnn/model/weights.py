@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocl4dnn.errors import Error
-from ocl4dnn.files import atomic_write
+from ocl4dnn.files.atomic import atomic_write
 from ocl4dnn.model import limits, schema, wire
 from ocl4dnn.model.blobs import StoredBlob, decode_blob, encode_blob
 from ocl4dnn.model.sources import Source, open_source

@@ -9,11 +9,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ocl4dnn.caffe_alias import as_caffe
 from ocl4dnn.errors import Error
 from ocl4dnn.layers import registry
 from ocl4dnn.layers.base import AnyLayer, Layer
 from ocl4dnn.model import schema
+from ocl4dnn.standin.alias import as_caffe
 
 _files: dict[Path, ModuleType] = {}
 

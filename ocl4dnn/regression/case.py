@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ocl4dnn.archives import Array, read_arrays
 from ocl4dnn.errors import Error
-from ocl4dnn.graph.wiring import Graph, Value
+from ocl4dnn.executor.wiring import Graph, Value
+from ocl4dnn.files.archives import Array, read_arrays
 from ocl4dnn.model import quoted, read_net, suggestion
 from ocl4dnn.net import Net
 from ocl4dnn.ops.tensor import format_shape

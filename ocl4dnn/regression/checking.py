@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ocl4dnn.archives import Array
 from ocl4dnn.errors import Error
-from ocl4dnn.graph.wiring import Node, Value
+from ocl4dnn.executor.wiring import Node, Value
+from ocl4dnn.files.archives import Array
 from ocl4dnn.net import Net
 from ocl4dnn.regression import differences, ties
 from ocl4dnn.regression.description import Description, Sample, matches

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from ocl4dnn.archives import Array
 from ocl4dnn.blob import require_storable
 from ocl4dnn.errors import Error
+from ocl4dnn.files.archives import Array
 from ocl4dnn.model import TEST, TRAIN, quoted, suggestion
 from ocl4dnn.ops.tensor import Shape
 

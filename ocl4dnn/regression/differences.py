@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ocl4dnn.archives import Array
+from ocl4dnn.files.archives import Array
 from ocl4dnn.ops.tensor import Shape, format_shape
 
 LEAST_SCORE = 0.1

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from ocl4dnn.archives import Array
+from ocl4dnn.files.archives import Array
 from ocl4dnn.model import quoted
 from ocl4dnn.regression.differences import Difference
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import yaml
 
-from ocl4dnn.archives import Array, array_names, write_arrays
 from ocl4dnn.errors import Error
-from ocl4dnn.graph.wiring import Value
+from ocl4dnn.executor.wiring import Value
+from ocl4dnn.files.archives import Array, array_names, write_arrays
 from ocl4dnn.model import TRAIN, quoted, write_weights
 from ocl4dnn.net import Net
 from ocl4dnn.ops.tensor import format_shape

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from ocl4dnn.archives import Array
-from ocl4dnn.graph.wiring import Graph, Node, Value
+from ocl4dnn.executor.wiring import Graph, Node, Value
+from ocl4dnn.files.archives import Array
 from ocl4dnn.net import Net
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ocl4dnn.archives import Array
-from ocl4dnn.graph.wiring import Node
+from ocl4dnn.executor.wiring import Node
+from ocl4dnn.files.archives import Array
 from ocl4dnn.regression.differences import Difference, elementwise, gaps, largest, worst_of
 
 RunLayer = Callable[[Sequence[Array]], list[Array]]

@@ -8,7 +8,7 @@ from pathlib import Path
 import platformdirs
 
 from ocl4dnn.errors import Error
-from ocl4dnn.files import atomic_write
+from ocl4dnn.files.atomic import atomic_write
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 

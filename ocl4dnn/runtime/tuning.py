@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ocl4dnn.errors import Error
-from ocl4dnn.files import atomic_write
+from ocl4dnn.files.atomic import atomic_write
 from ocl4dnn.runtime.cache import cache_folder
 
 VERSION = 1

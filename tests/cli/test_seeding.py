@@ -1,7 +1,7 @@
 import numpy as np
 
-from ocl4dnn.cli.seeding import complete_shapes, seeded_values
-from ocl4dnn.graph.wiring import Graph
+from ocl4dnn.executor.wiring import Graph
+from ocl4dnn.inspection.seeding import complete_shapes, seeded_values
 from ocl4dnn.model import read_net
 from tests.cli.commands import layer
 from tests.harness import input_layer

@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ocl4dnn
-from ocl4dnn.engine.sweep import sweep_ops
 from ocl4dnn.layers import ROIAlign, ROIPool, from_prototxt
 from ocl4dnn.ops.tensor import Tensor
 from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.tuning.sweep import sweep_ops
 from tests.harness import assert_close, input_layer, make_net, random, sweep
 from tests.layers import roi_reference as reference
 

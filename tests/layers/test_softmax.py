@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ocl4dnn
-from ocl4dnn.engine.sweep import sweep_layer
 from ocl4dnn.layers import Softmax
 from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.tuning.sweep import sweep_layer
 from tests.harness import assert_close, input_layer, make_net, random, sweep
 from tests.layers.pooling_reference import softmax
 

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from ocl4dnn import Error
-from ocl4dnn.files import atomic_write
+from ocl4dnn.files.atomic import atomic_write
 from ocl4dnn.model import read_blob, read_net, read_weights
 from tests.model.samples import NET, field, layer, legacy_shape
 

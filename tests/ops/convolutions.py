@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ocl4dnn.engine.sweep import sweep_ops
 from ocl4dnn.ops.constant import Given
 from ocl4dnn.ops.convolution import Convolution
 from ocl4dnn.ops.steps import ADD, Step
 from ocl4dnn.ops.tensor import Tensor
 from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.tuning.sweep import sweep_ops
 from tests.harness import assert_close, random
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ocl4dnn.engine import sweep
 from ocl4dnn.ops.base import Candidate
 from ocl4dnn.ops.constant import filled
 from ocl4dnn.ops.convolution import Convolution, cpu, gpu, gpu_winograd
@@ -18,6 +17,7 @@ from ocl4dnn.plan.layout import Memory
 from ocl4dnn.runtime import source
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.tuning import sweep
 from tests.ops.convolutions import sweep_convolution
 
 TOLERANCES = {"fp32": 1e-5, "tf32": 1e-3, "fp16": 2e-3}

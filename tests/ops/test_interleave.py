@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from ocl4dnn.engine.sweep import sweep_ops
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.tensor import Tensor
 from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.tuning.sweep import sweep_ops
 from tests.harness import random
 
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from ocl4dnn.engine.sweep import sweep_ops
 from ocl4dnn.ops.constant import Given
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.steps import AFFINE, Step
 from ocl4dnn.ops.tensor import Tensor
 from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.tuning.sweep import sweep_ops
 from tests.harness import assert_close, random
 
 VIEWS = {

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from ocl4dnn.engine.sweep import poses
 from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.tuning.sweep import poses
 from tests.harness import assert_close, input_layer, make_net, random
 from tests.ops.convolutions import reference
 

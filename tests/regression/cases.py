@@ -3,7 +3,7 @@
 import numpy as np
 
 import ocl4dnn as library
-from ocl4dnn.archives import read_arrays, write_arrays
+from ocl4dnn.files.archives import read_arrays, write_arrays
 from tests.cli.commands import NETS, SHAPES, ocl4dnn
 
 HALVE_PLUGIN = """

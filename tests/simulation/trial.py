@@ -10,8 +10,8 @@ from typing import NamedTuple
 from unittest import mock
 
 from ocl4dnn.engine.routine import Routine
-from ocl4dnn.engine.sweep import sweep_ops
 from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.tuning.sweep import sweep_ops
 from tests.harness import assert_close
 
 _COMPILER_REMARK = re.compile(r"^\d+ warnings? generated\.\n", re.MULTILINE)

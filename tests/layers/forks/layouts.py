@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from google.protobuf import text_format
 
-from ocl4dnn.engine.sweep import sweep_ops
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.tensor import Tensor
 from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.tuning.sweep import sweep_ops
 from tests.harness import assert_close, input_layer, make_net
 
 

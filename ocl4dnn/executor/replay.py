@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 from ocl4dnn.engine.stream import Stream
 from ocl4dnn.errors import Error
-from ocl4dnn.graph.segment import Plan
-from ocl4dnn.graph.wiring import Value
+from ocl4dnn.executor.segment import Plan
+from ocl4dnn.executor.wiring import Value
 from ocl4dnn.model import quoted
 from ocl4dnn.runtime.memory import Array, Buffer, Growing, download
 

@@ -11,7 +11,6 @@ import pytest
 import ocl4dnn
 from ocl4dnn.cli import main
 from ocl4dnn.engine.selection import choice_of, ranked_candidates
-from ocl4dnn.engine.tuner import pick_winner, tunable, tune
 from ocl4dnn.ops.base import Candidate, Launch, Op
 from ocl4dnn.ops.constant import filled
 from ocl4dnn.ops.convolution import Convolution
@@ -20,6 +19,7 @@ from ocl4dnn.runtime.discovery import open_device
 from ocl4dnn.runtime.programs import EXACT_DIVISION, build_options
 from ocl4dnn.runtime.source import Source
 from ocl4dnn.runtime.tuning import Choice, TuningStore
+from ocl4dnn.tuning.tuner import pick_winner, tunable, tune
 from tests.harness import assert_close, input_layer, make_net, random
 
 KERNEL = """
@@ -79,7 +79,7 @@ def choose(op, device, name):
 
 
 def test_wrong_candidates_are_left_out_and_the_winner_is_kept(op, device, monkeypatch):
-    monkeypatch.setattr("ocl4dnn.engine.tuner.pick_winner", lambda times, default: "quick")
+    monkeypatch.setattr("ocl4dnn.tuning.tuner.pick_winner", lambda times, default: "quick")
     verdict = tune(op, device, {}, 0.001)
     assert verdict.default == "slow"
     assert set(verdict.seconds) == {"slow", "quick", "universal"}
@@ -189,7 +189,7 @@ def run_net():
 
 
 def test_the_command_tunes_each_distinct_op_and_later_nets_follow(device, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("ocl4dnn.engine.tuner.pick_winner", lambda times, default: list(times)[-1])
+    monkeypatch.setattr("ocl4dnn.tuning.tuner.pick_winner", lambda times, default: list(times)[-1])
     want, stages = run_net()
     (tmp_path / "net.prototxt").write_text(NET)
     assert main(["tune", str(tmp_path / "net.prototxt"), "--race-ms", "1", "--json"]) == 0
@@ -208,7 +208,7 @@ def test_the_command_tunes_each_distinct_op_and_later_nets_follow(device, tmp_pa
 
 @pytest.mark.parametrize("default_is_wrong", [False, True])
 def test_a_large_batch_is_checked_on_its_last_image(device, monkeypatch, default_is_wrong):
-    monkeypatch.setattr("ocl4dnn.engine.tuner._MOST_REFERENCE_FLOPS", 0)
+    monkeypatch.setattr("ocl4dnn.tuning.tuner._MOST_REFERENCE_FLOPS", 0)
     net = make_net(NET.replace("dim: 1 ", "dim: 3 ", 1))
     op = next(timing.stage.op for timing in net._profile() if isinstance(timing.stage.op, Convolution))
     usual = Convolution.candidates

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from ocl4dnn.calls.lane import Blank, DeviceArray, Lane
+from ocl4dnn.calls.prepared import Callee, Prepared, Tops, make_check, require_fit
 from ocl4dnn.engine.arrays import DTYPE_NAMES, View
-from ocl4dnn.engine.lane import Blank, DeviceArray, Lane
-from ocl4dnn.engine.prepared import Callee, Prepared, Tops, make_check, require_fit
 from ocl4dnn.engine.routine import Routine
 from ocl4dnn.engine.stream import Options
 from ocl4dnn.ops.pointwise import Pointwise

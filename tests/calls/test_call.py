@@ -12,7 +12,7 @@ import pytest
 from pyopencl.array import empty, to_device, zeros
 
 import ocl4dnn
-from ocl4dnn.engine.prepared import MOST_FORMS
+from ocl4dnn.calls.prepared import MOST_FORMS
 from ocl4dnn.layers import Layer, Pool, ROIPool, from_prototxt
 from ocl4dnn.ops.host import Host
 from ocl4dnn.ops.pointwise import Pointwise

@@ -10,13 +10,13 @@ import pyopencl as cl
 
 from ocl4dnn.engine.selection import choice_of
 from ocl4dnn.engine.stages import located
-from ocl4dnn.engine.trial import Entrant, Trial
 from ocl4dnn.errors import Error
 from ocl4dnn.ops.base import Launch, Op
 from ocl4dnn.ops.constant import Array
 from ocl4dnn.ops.convolution import Convolution
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.runtime.device import Device
+from ocl4dnn.tuning.trial import Entrant, Trial
 
 CLEARLY_FASTER = 0.93
 """A rival must take less than this share of the default's time, in three rounds of four."""

@@ -13,10 +13,10 @@ import pyopencl as cl
 from ocl4dnn.blob import Blob
 from ocl4dnn.engine.routine import Timing
 from ocl4dnn.engine.stream import Options, Stream
-from ocl4dnn.graph.repeat import Feed, Repeat
-from ocl4dnn.graph.replay import Replay
-from ocl4dnn.graph.segment import Plan, Segment
-from ocl4dnn.graph.wiring import Node, Value
+from ocl4dnn.executor.repeat import Feed, Repeat
+from ocl4dnn.executor.replay import Replay
+from ocl4dnn.executor.segment import Plan, Segment
+from ocl4dnn.executor.wiring import Node, Value
 from ocl4dnn.ops.tensor import Shape, Storage
 from ocl4dnn.runtime.memory import Array, Buffer, Growing, download, upload
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from ocl4dnn.archives import read_array
 from ocl4dnn.errors import Error
+from ocl4dnn.files.archives import read_array
 from ocl4dnn.model import read_blob
 from ocl4dnn.ops.tensor import format_shape
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from ocl4dnn.calls.prepared import Callee, Prepared, Tops, make_check, remember, require_fit
 from ocl4dnn.engine.arrays import DTYPE_NAMES, View, as_floats
-from ocl4dnn.engine.prepared import Callee, Prepared, Tops, make_check, remember, require_fit
 from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.runtime import memory
 from ocl4dnn.runtime.memory import Array, Growing

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 
+from ocl4dnn.calls.host_call import HostCalls
+from ocl4dnn.calls.prepared import Callee, remember
 from ocl4dnn.engine.arrays import as_floats, is_device_array
-from ocl4dnn.engine.host_call import HostCalls
-from ocl4dnn.engine.prepared import Callee, remember
 from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.runtime.device import describe
 from ocl4dnn.runtime.discovery import DeviceChoice, open_context, open_device
 from ocl4dnn.runtime.process import claim_process
 
 if TYPE_CHECKING:
-    from ocl4dnn.engine.device_call import DeviceCall
-    from ocl4dnn.engine.lane import Lane
+    from ocl4dnn.calls.device_call import DeviceCall
+    from ocl4dnn.calls.lane import Lane
 
 __all__ = ["Callee", "Caller"]
 
@@ -97,7 +97,7 @@ class Caller:
                 self._weights = [blob._values.constant for blob in layer.blobs]
 
     def _call_on_device(self, layer: Callee, bottom: tuple[Any, ...], given: tuple[Any, ...], lane: "Lane") -> Any:
-        from ocl4dnn.engine.device_call import DeviceCall
+        from ocl4dnn.calls.device_call import DeviceCall
 
         for array in given:
             if not is_device_array(array):
@@ -112,7 +112,7 @@ class Caller:
 
     def _lane(self, arrays: Sequence[Any]) -> "Lane":
         """That of the first queue among the arrays, or else of the layer's own if it is in their context."""
-        from ocl4dnn.engine.lane import Lane
+        from ocl4dnn.calls.lane import Lane
 
         context, own = arrays[0].context, self._device
         queue = next((array.queue for array in arrays if array.queue is not None), None)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ocl4dnn.engine.call import Callee
+from ocl4dnn.calls.call import Callee
 from ocl4dnn.engine.routine import Routine
 from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.ops.base import Op

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ocl4dnn.blob import require_storable
 from ocl4dnn.errors import Error
-from ocl4dnn.graph.states import States
+from ocl4dnn.executor.states import States
 from ocl4dnn.layers import registry
 from ocl4dnn.layers.base import Layer
 from ocl4dnn.layers.inputs import InputLayer

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from ocl4dnn.blob import ParamBlob
 from ocl4dnn.engine.routine import Routine
 from ocl4dnn.engine.stream import Options
-from ocl4dnn.graph.wiring import Node, Value
+from ocl4dnn.executor.wiring import Node, Value
 from ocl4dnn.ops.base import Op, Origin
 from ocl4dnn.ops.host import Check, Host
 from ocl4dnn.ops.pointwise import Pointwise

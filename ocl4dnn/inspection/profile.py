@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ocl4dnn.engine.routine import Timing
-from ocl4dnn.graph.wiring import Node, Value
+from ocl4dnn.executor.wiring import Node, Value
 from ocl4dnn.layers.base import Layer
 from ocl4dnn.net import Net
 from ocl4dnn.ops.base import Op

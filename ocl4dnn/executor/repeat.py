@@ -9,8 +9,8 @@ import pyopencl as cl
 from ocl4dnn.blob import Blob, ParamBlob
 from ocl4dnn.engine.arrays import as_dense
 from ocl4dnn.engine.stream import Stream
-from ocl4dnn.graph.replay import Replay
-from ocl4dnn.graph.segment import Plan
+from ocl4dnn.executor.replay import Replay
+from ocl4dnn.executor.segment import Plan
 from ocl4dnn.ops.tensor import Shape
 from ocl4dnn.runtime.memory import Array, Buffer, download, upload
 from ocl4dnn.runtime.staging import fill

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ocl4dnn.blob import ParamBlob
 from ocl4dnn.errors import Error
-from ocl4dnn.graph.wiring import Node, Value
+from ocl4dnn.executor.wiring import Node, Value
 from ocl4dnn.layers.base import Layer, Param
 from ocl4dnn.layers.inputs import InputLayer
 from ocl4dnn.model import StoredBlob, Weights, blob_to_array, fillers, quoted, suggestion

@@ -7,10 +7,10 @@ import numpy as np
 
 from ocl4dnn.cli import for_commands
 from ocl4dnn.cli.inputs import chosen_shapes
-from ocl4dnn.cli.seeding import complete_shapes
 from ocl4dnn.errors import Error
-from ocl4dnn.graph.parameters import Parameters
-from ocl4dnn.graph.wiring import Graph, Node, Value
+from ocl4dnn.executor.parameters import Parameters
+from ocl4dnn.executor.wiring import Graph, Node, Value
+from ocl4dnn.inspection.seeding import complete_shapes
 from ocl4dnn.layers import registry
 from ocl4dnn.model import NetSpec, Weights
 from ocl4dnn.ops.base import Op

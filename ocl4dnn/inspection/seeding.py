@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ocl4dnn.archives import Array
-from ocl4dnn.graph.wiring import Graph, Node, Value
+from ocl4dnn.executor.wiring import Graph, Node, Value
+from ocl4dnn.files.archives import Array
 from ocl4dnn.layers.inputs import InputLayer
 from ocl4dnn.ops.tensor import Shape
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ocl4dnn
-from ocl4dnn.graph.forward import ForwardPass
+from ocl4dnn.executor.forward import ForwardPass
 from tests.harness import assert_close, input_layer, make_net, random
 
 BODY = """

@@ -1,0 +1,1 @@
+"""A single layer runs on the arrays of its caller."""

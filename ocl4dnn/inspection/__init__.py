@@ -1,0 +1,1 @@
+"""A net is surveyed, seeded and profiled here, for the commands and the benchmarks."""

@@ -1,0 +1,1 @@
+"""Pictures are decoded and made into the input of a net."""

@@ -1,0 +1,1 @@
+"""The library stands in for Caffe in programs that import it."""
