@@ -7,8 +7,8 @@ import pytest
 from tests.conftest import ROOT
 
 ROOMS = [
-    {"errors", "kernels", "proto"},
-    {"files"},
+    {"errors", "kernels", "proto", "standin.alias"},
+    {"files.atomic"},
     {"runtime", "model"},
     {"ops"},
     {"plan"},
@@ -23,8 +23,10 @@ STRANGERS = {"ops": "model", "plan": "model", "engine": "model", "runtime": "mod
 SOURCES = [path for path in sorted((ROOT / "ocl4dnn").rglob("*.py")) if path != ROOT / "ocl4dnn" / "__init__.py"]
 
 
-def level(room):
-    return next((index for index, rooms in enumerate(ROOMS) if room in rooms), len(ROOMS))
+def level(parts):
+    """The level of a module, from the parts of its name below the package."""
+    names = {parts[0], ".".join(parts[:2])}
+    return next((index for index, rooms in enumerate(ROOMS) if names & rooms), len(ROOMS))
 
 
 def imports(path):
@@ -35,8 +37,12 @@ def imports(path):
             yield from (alias.name for alias in node.names)
 
 
+def parts_of(path):
+    return path.relative_to(ROOT / "ocl4dnn").with_suffix("").parts
+
+
 def room_of(path):
-    return path.relative_to(ROOT / "ocl4dnn").parts[0].removesuffix(".py")
+    return parts_of(path)[0]
 
 
 def test_no_module_imports_from_above():
@@ -45,7 +51,7 @@ def test_no_module_imports_from_above():
         for path in SOURCES
         for name in imports(path)
         if name.startswith("ocl4dnn.")
-        and (level(other := name.split(".")[1]) > level(room_of(path)) or STRANGERS.get(room_of(path)) == other)
+        and (level(other := name.split(".")[1:]) > level(parts_of(path)) or STRANGERS.get(room_of(path)) == other[0])
     ]
     assert not faults
 
