@@ -9,7 +9,8 @@ import numpy as np
 import ocl4dnn
 from ocl4dnn.ops.constant import Derived
 from ocl4dnn.ops.convolution import Convolution
-from ocl4dnn.ops.steps import ADD, Step
+from ocl4dnn.ops.functions import ADD
+from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Tensor, round_up
 from ocl4dnn.plan.layout import Memory
 

@@ -7,10 +7,9 @@ from ocl4dnn.layers.labels import Labels, require_labels
 from ocl4dnn.layers.lowering import Ops, around
 from ocl4dnn.layers.registry import register
 from ocl4dnn.ops.base import Op
-from ocl4dnn.ops.steps import MULTIPLY, Step
+from ocl4dnn.ops.functions import IS_BELOW, IS_CLASS, MULTIPLY, RANKS_AHEAD, SHARE
+from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor
-
-_SHARE = "a > 0.0f ? x / a : 0.0f"
 
 
 @register("Accuracy")
@@ -34,13 +33,11 @@ class Accuracy(Layer):
         labels = Labels.of_classes(ops, bottom[1], scores.shape, self.stated("ignore_label"))
         label, own_class = labels.beside_classes(scores.shape)
         right_score = ops.take(scores, labels.values).broadcast(scores.shape)
-        ahead = ops.map(
-            scores, Step("x > a || (x == a && c > trunc(b)) ? 1.0f : 0.0f", (right_score, label, own_class))
-        )
-        hits = labels.zero_ignored(ops.map(ops.sum(ahead), Step("x < a ? 1.0f : 0.0f", (float(self.param.top_k),))))
-        ops.map(ops.total(hits), Step(_SHARE, (labels.count(),)), into=top[0])
+        ahead = ops.map(scores, Step(RANKS_AHEAD, (right_score, label, own_class)))
+        hits = labels.zero_ignored(ops.map(ops.sum(ahead), Step(IS_BELOW, (float(self.param.top_k),))))
+        ops.map(ops.total(hits), Step(SHARE, (labels.count(),)), into=top[0])
         if len(top) == 2:
-            members = labels.zero_ignored(ops.map(label, Step("trunc(x) == a ? 1.0f : 0.0f", (own_class,))))
+            members = labels.zero_ignored(ops.map(label, Step(IS_CLASS, (own_class,))))
             found = ops.map(members, Step(MULTIPLY, (hits.broadcast(scores.shape),)))
-            ops.map(ops.channel_sums(found), Step(_SHARE, (ops.channel_sums(members),)), into=top[1])
+            ops.map(ops.channel_sums(found), Step(SHARE, (ops.channel_sums(members),)), into=top[1])
         return ops

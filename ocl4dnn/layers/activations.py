@@ -7,15 +7,19 @@ from ocl4dnn.layers.base import Layer, Param
 from ocl4dnn.layers.lowering import flushed, operand
 from ocl4dnn.layers.registry import register
 from ocl4dnn.model import TRAIN
+from ocl4dnn.ops import functions
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.pointwise import Pointwise
-from ocl4dnn.ops.steps import AFFINE, MULTIPLY, Step
+from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
-_LEAKY = "x < 0.0f ? x * a : x"
-_AT_LEAST = "x < a ? a : x"
-_AT_MOST = "x > a ? a : x"
-_QUICK_POWERS = {2.0: "x * x", 3.0: "x * x * x", 0.5: "sqrt(x)", -0.5: "rsqrt(x)", -1.0: "1.0f / x"}
+_QUICK_POWERS = {
+    2.0: functions.SQUARE,
+    3.0: functions.CUBE,
+    0.5: functions.SQRT,
+    -0.5: functions.RSQRT,
+    -1.0: functions.RECIPROCAL,
+}
 
 
 class Elementwise(Layer):
@@ -35,8 +39,8 @@ class Elementwise(Layer):
 
 def _affine(scale: float, shift: float) -> list[Step]:
     if shift:
-        return [Step(AFFINE, (scale, shift))]
-    return [] if scale == 1 else [Step(MULTIPLY, (scale,))]
+        return [Step(functions.AFFINE, (scale, shift))]
+    return [] if scale == 1 else [Step(functions.MULTIPLY, (scale,))]
 
 
 @register("ReLU")
@@ -45,13 +49,13 @@ class ReLU(Elementwise):
 
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
         slope = self.param.negative_slope
-        return [Step(_LEAKY, (slope,)) if slope else Step("x < 0.0f ? 0.0f : x")]
+        return [Step(functions.LEAKY_RELU, (slope,)) if slope else Step(functions.RELU)]
 
 
 @register("ReLU6")
 class ReLU6(ReLU):
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
-        return [*super().steps(bottom), Step(_AT_MOST, (6.0,))]
+        return [*super().steps(bottom), Step(functions.AT_MOST, (6.0,))]
 
 
 @register("PReLU")
@@ -69,7 +73,7 @@ class PReLU(Elementwise):
         return [bottom[0]]
 
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
-        return [Step(_LEAKY, (operand(flushed(self.weights(0)), bottom[0].shape),))]
+        return [Step(functions.LEAKY_RELU, (operand(flushed(self.weights(0)), bottom[0].shape),))]
 
 
 @register("Clip")
@@ -83,7 +87,7 @@ class Clip(Elementwise):
             self.fail(f"min: {self.param.min:g} is above max: {self.param.max:g}")
 
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
-        return [Step(_AT_LEAST, (self.param.min,)), Step(_AT_MOST, (self.param.max,))]
+        return [Step(functions.AT_LEAST, (self.param.min,)), Step(functions.AT_MOST, (self.param.max,))]
 
 
 @register("ELU")
@@ -95,7 +99,7 @@ class ELU(Elementwise):
             self.fail("NVCaffe's lambda is not supported")
 
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
-        return [Step("x > 0.0f ? x : a * (exp(x) - 1.0f)", (self.param.alpha,))]
+        return [Step(functions.EXPONENTIAL_LINEAR, (self.param.alpha,))]
 
 
 @register("Sigmoid")
@@ -103,7 +107,7 @@ class Sigmoid(Elementwise):
     param_field = "sigmoid_param"
 
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
-        return [Step("1.0f / (1.0f + exp(-x))")]
+        return [Step(functions.SIGMOID)]
 
 
 @register("Swish")
@@ -111,7 +115,7 @@ class Swish(Elementwise):
     param_field = "swish_param"
 
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
-        return [Step("x / (1.0f + exp(x * a))", (-self.param.beta,))]
+        return [Step(functions.SWISH, (-self.param.beta,))]
 
 
 @register("TanH")
@@ -119,13 +123,13 @@ class TanH(Elementwise):
     param_field = "tanh_param"
 
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
-        return [Step("tanh(x)")]
+        return [Step(functions.TANH)]
 
 
 @register("AbsVal")
 class AbsVal(Elementwise):
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
-        return [Step("fabs(x)")]
+        return [Step(functions.ABS)]
 
 
 @register("BNLL")
@@ -133,7 +137,7 @@ class BNLL(Elementwise):
     """`log(1 + exp(x))`, in a form that cannot overflow."""
 
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
-        return [Step("(x > 0.0f ? x : 0.0f) + log1p(exp(-fabs(x)))")]
+        return [Step(functions.SOFTPLUS)]
 
 
 @register("Threshold")
@@ -141,7 +145,7 @@ class Threshold(Elementwise):
     param_field = "threshold_param"
 
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
-        return [Step("x > a ? 1.0f : 0.0f", (self.param.threshold,))]
+        return [Step(functions.IS_ABOVE, (self.param.threshold,))]
 
 
 @register("Power")
@@ -152,10 +156,10 @@ class Power(Elementwise):
 
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
         power, scale, shift = self.param.power, self.param.scale, self.param.shift
-        inner = _affine(scale, shift) if scale else [Step("a", (shift,))]  # 0 * inf would be NaN
+        inner = _affine(scale, shift) if scale else [Step(functions.FILL, (shift,))]  # 0 * inf would be NaN
         if power == 1:
             return inner
-        return [*inner, Step(_QUICK_POWERS[power]) if power in _QUICK_POWERS else Step("pow(x, a)", (power,))]
+        return [*inner, Step(_QUICK_POWERS[power]) if power in _QUICK_POWERS else Step(functions.POWER, (power,))]
 
 
 class _WithBase(Elementwise):
@@ -173,7 +177,7 @@ class Exp(_WithBase):
     param_field = "exp_param"
 
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
-        return [*_affine(self.param.scale * self.log_base, self.param.shift * self.log_base), Step("exp(x)")]
+        return [*_affine(self.param.scale * self.log_base, self.param.shift * self.log_base), Step(functions.EXP)]
 
 
 @register("Log")
@@ -188,7 +192,7 @@ class Log(_WithBase):
             self.fail("there is no logarithm to base 1")
 
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
-        return [*_affine(self.param.scale, self.param.shift), Step("log(x) * a", (1 / self.log_base,))]
+        return [*_affine(self.param.scale, self.param.shift), Step(functions.SCALED_LOG, (1 / self.log_base,))]
 
 
 @register("Dropout")

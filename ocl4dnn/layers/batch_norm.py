@@ -10,8 +10,9 @@ from ocl4dnn.layers.registry import register
 from ocl4dnn.model import TEST, StoredBlob, schema
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Array
+from ocl4dnn.ops.functions import AFFINE, INVERSE_DEVIATION, MULTIPLY, RSQRT_OF_SUM, SUBTRACT, Function
 from ocl4dnn.ops.reduce import SQUARES, VALUES
-from ocl4dnn.ops.steps import AFFINE, MULTIPLY, Step
+from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
 
@@ -65,21 +66,26 @@ class BatchNorm(Layer):
             return ops
         shape = bottom[0].shape
 
-        def means(values: Tensor, term: str) -> Tensor:
+        def means(values: Tensor, term: Function) -> Tensor:
             planes = around(values, 1)
             return ops.channel_sums(planes, term, planes.shape[1] / max(planes.size, 1)).reshape(1, *shape[1:2])
 
-        factor = Step("rsqrt(x + a)", (self.eps,))
+        factor = Step(RSQRT_OF_SUM, (self.eps,))
         learned = tuple(operand(flushed(self.weights(index)), shape) for index in range(3, len(self.blobs)))
         _standardize(ops, bottom[0], top[0], means, factor, *([Step(AFFINE, learned)] if learned else []))
         return ops
 
 
 def _standardize(
-    ops: Ops, source: Tensor, target: Tensor, means: Callable[[Tensor, str], Tensor], factor: Step | None, *after: Step
+    ops: Ops,
+    source: Tensor,
+    target: Tensor,
+    means: Callable[[Tensor, Function], Tensor],
+    factor: Step | None,
+    *after: Step,
 ) -> None:
     """Subtract the mean, and multiply by what `factor` makes of the variance."""
-    centre = Step("x - a", (means(source, VALUES).broadcast(source.shape),))
+    centre = Step(SUBTRACT, (means(source, VALUES).broadcast(source.shape),))
     centred = ops.map(source, centre, into=None if factor else target)
     if factor:
         factors = ops.map(means(centred, SQUARES), factor)
@@ -109,10 +115,10 @@ class MVN(Layer):
         ops = Ops()
         kept = 1 if self.param.across_channels else 2
 
-        def means(values: Tensor, term: str) -> Tensor:
+        def means(values: Tensor, term: Function) -> Tensor:
             planes = around(values, 1, kept)
             return ops.sum(planes.transpose(0, 2, 1), term, 1 / max(planes.shape[2], 1)).reshape(*values.shape[:kept])
 
-        factor = Step("1.0f / (sqrt(x) + a)", (self.param.eps,)) if self.param.normalize_variance else None
+        factor = Step(INVERSE_DEVIATION, (self.param.eps,)) if self.param.normalize_variance else None
         _standardize(ops, bottom[0].reshape(*top[0].shape), top[0], means, factor)
         return ops

@@ -6,8 +6,9 @@ from ocl4dnn.layers.base import Count, Layer
 from ocl4dnn.layers.lowering import Ops
 from ocl4dnn.layers.registry import register
 from ocl4dnn.ops.base import Op
+from ocl4dnn.ops.functions import ADD, ADD_SCALED, AFFINE, MAXIMUM, MULTIPLY
 from ocl4dnn.ops.pointwise import Pointwise
-from ocl4dnn.ops.steps import ADD, AFFINE, MULTIPLY, Step
+from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
 
@@ -31,11 +32,11 @@ class Eltwise(Layer):
 
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
         param, ops = self.param, Ops()
-        expression = {param.SUM: ADD, param.PROD: MULTIPLY, param.MAX: "x > a ? x : a"}[param.operation]
-        first, *others = param.coeff if param.coeff and expression == ADD else [1.0] * len(bottom)
+        function = {param.SUM: ADD, param.PROD: MULTIPLY, param.MAX: MAXIMUM}[param.operation]
+        first, *others = param.coeff if param.coeff and function == ADD else [1.0] * len(bottom)
         result = bottom[0] if first == 1 else ops.map(bottom[0], Step(MULTIPLY, (first,)))
         for index, coeff in enumerate(others, 1):
-            step = Step(expression, (bottom[index],)) if coeff == 1 else Step("x + a * b", (bottom[index], coeff))
+            step = Step(function, (bottom[index],)) if coeff == 1 else Step(ADD_SCALED, (bottom[index], coeff))
             result = ops.map(result, step, into=top[0] if index == len(others) else None)
         return ops
 

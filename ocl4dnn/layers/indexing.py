@@ -11,8 +11,9 @@ from ocl4dnn.layers.lowering import Ops, around, operand
 from ocl4dnn.layers.registry import register
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Array
+from ocl4dnn.ops.functions import ADD
 from ocl4dnn.ops.host import Check, Host
-from ocl4dnn.ops.steps import ADD, Step
+from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
 

@@ -10,6 +10,7 @@ from ocl4dnn.layers.base import Layer
 from ocl4dnn.layers.indexing import check_indices
 from ocl4dnn.layers.lowering import Ops
 from ocl4dnn.ops.constant import Derived
+from ocl4dnn.ops.functions import ONE, ZERO_IF_CLASS
 from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
@@ -48,8 +49,8 @@ class Labels:
         if self.ignored is None:
             return values
         operands = self.values.broadcast(values.shape), float(self.ignored)
-        return self.ops.map(values, Step("trunc(a) == b ? 0.0f : x", operands))
+        return self.ops.map(values, Step(ZERO_IF_CLASS, operands))
 
     def count(self) -> Tensor:
         """How many are not ignored."""
-        return self.ops.total(self.zero_ignored(self.ops.map(self.values, Step("1.0f"))))
+        return self.ops.total(self.zero_ignored(self.ops.map(self.values, Step(ONE))))

@@ -12,13 +12,22 @@ from ocl4dnn.layers.lowering import Ops, around
 from ocl4dnn.layers.registry import register
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Derived
+from ocl4dnn.ops.functions import (
+    CONTRAST,
+    CROSS_ENTROPY,
+    HINGE_MARGIN,
+    LEGACY_CONTRAST,
+    MULTIPLY,
+    PER_COUNT,
+    RELU,
+    SUBTRACT,
+    SURPRISE,
+)
 from ocl4dnn.ops.reduce import SQUARES, VALUES
 from ocl4dnn.ops.softmax import Softmax
-from ocl4dnn.ops.steps import MULTIPLY, Step
+from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
-_SUBTRACT = "x - a"
-_SURPRISE = "-log(x < a ? a : x)"
 _LEAST_PROBABILITY = 1e-20
 _FLT_MIN = 2.0**-126
 
@@ -69,7 +78,7 @@ class _Normalized(Loss):
             mode = param.VALID if param.normalize else param.BATCH_SIZE
         losses = labels.zero_ignored(losses)
         if mode == param.VALID and labels.ignored is not None:
-            ops.map(ops.total(losses), Step("x / (a < 1.0f ? 1.0f : a)", (labels.count(),)), into=top)
+            ops.map(ops.total(losses), Step(PER_COUNT, (labels.count(),)), into=top)
             return
         divisors = {param.BATCH_SIZE: losses.shape[0], param.NONE: 1, param.PRE_FIXED: param.pre_fixed_normalizer}
         ops.total(losses, scale=1 / max(divisors.get(mode, losses.size), 1), into=top)
@@ -119,7 +128,7 @@ class SoftmaxWithLoss(_OfSoftmax):
             self.fail(f"weight_by_label_freqs needs a class_weighting for each of {classes} classes, not {weights}")
 
     def losses(self, ops: Ops, probabilities: Tensor, labels: Labels, bottom: Sequence[Tensor]) -> Tensor:
-        steps = [Step(_SURPRISE, (_FLT_MIN,))]
+        steps = [Step(SURPRISE, (_FLT_MIN,))]
         if self.param.weight_by_label_freqs:
             weights = Tensor.of(Derived(probabilities.shape[1:2], np.array, (tuple(self.param.class_weighting),)))
             steps.append(Step(MULTIPLY, (ops.take(weights.broadcast(probabilities.shape, 1), labels.values),)))
@@ -146,7 +155,7 @@ class InfogainLoss(_OfSoftmax):
         outer, classes, inner = probabilities.shape
         rows = ops.take_rows(bottom[2].reshape(1, classes, classes), labels.values)
         weights = rows.reshape(outer, inner, classes).transpose(0, 2, 1)
-        return ops.sum(ops.map(probabilities, Step(_SURPRISE, (_LEAST_PROBABILITY,)), Step(MULTIPLY, (weights,))))
+        return ops.sum(ops.map(probabilities, Step(SURPRISE, (_LEAST_PROBABILITY,)), Step(MULTIPLY, (weights,))))
 
 
 @register("SigmoidCrossEntropyLoss")
@@ -156,7 +165,7 @@ class SigmoidCrossEntropyLoss(_Normalized):
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
         ops, scores = Ops(), bottom[0]
         labels = Labels(ops, bottom[1].reshape(*scores.shape), self.stated("ignore_label"))
-        entropy = Step("x * ((x < 0.0f ? 0.0f : 1.0f) - a) + log1p(exp(-fabs(x)))", (labels.values,))
+        entropy = Step(CROSS_ENTROPY, (labels.values,))
         self.finish(ops, ops.map(scores, entropy), labels, top[0])
         return ops
 
@@ -165,7 +174,7 @@ class SigmoidCrossEntropyLoss(_Normalized):
 class EuclideanLoss(Loss):
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
         ops = Ops()
-        differences = ops.map(bottom[0], Step(_SUBTRACT, (bottom[1].reshape(*bottom[0].shape),)))
+        differences = ops.map(bottom[0], Step(SUBTRACT, (bottom[1].reshape(*bottom[0].shape),)))
         ops.total(differences, SQUARES, _per_item(bottom[0]) / 2, into=top[0])
         return ops
 
@@ -185,7 +194,7 @@ class MultinomialLogisticLoss(_LabelPerItem):
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
         ops = Ops()
         probabilities, labels = self.read(ops, bottom)
-        losses = ops.map(ops.take(probabilities, labels.values), Step(_SURPRISE, (_LEAST_PROBABILITY,)))
+        losses = ops.map(ops.take(probabilities, labels.values), Step(SURPRISE, (_LEAST_PROBABILITY,)))
         ops.total(losses, scale=_per_item(bottom[0]), into=top[0])
         return ops
 
@@ -197,9 +206,9 @@ class HingeLoss(_LabelPerItem):
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
         ops = Ops()
         scores, labels = self.read(ops, bottom)
-        margins = Step("1.0f + (trunc(a) == b ? -x : x)", labels.beside_classes(scores.shape))
+        margins = Step(HINGE_MARGIN, labels.beside_classes(scores.shape))
         term = SQUARES if self.param.norm == self.param.L2 else VALUES
-        ops.total(ops.map(scores, margins, Step("x < 0.0f ? 0.0f : x")), term, _per_item(bottom[0]), into=top[0])
+        ops.total(ops.map(scores, margins, Step(RELU)), term, _per_item(bottom[0]), into=top[0])
         return ops
 
 
@@ -217,9 +226,9 @@ class ContrastiveLoss(Loss):
 
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
         ops = Ops()
-        differences = ops.map(bottom[0], Step(_SUBTRACT, (bottom[1].reshape(*bottom[0].shape),)))
+        differences = ops.map(bottom[0], Step(SUBTRACT, (bottom[1].reshape(*bottom[0].shape),)))
         squares = ops.sum(around(differences, 1, len(differences.shape)), SQUARES)
-        apart = "fdim(b, x)" if self.param.legacy_version else "pown(fdim(b, sqrt(x)), 2)"
-        loss = Step(f"trunc(a) != 0.0f ? x : {apart}", (bottom[2].reshape(*squares.shape), self.param.margin), True)
+        contrast = LEGACY_CONTRAST if self.param.legacy_version else CONTRAST
+        loss = Step(contrast, (bottom[2].reshape(*squares.shape), self.param.margin))
         ops.total(ops.map(squares, loss), scale=_per_item(bottom[0]) / 2, into=top[0])
         return ops

@@ -10,8 +10,9 @@ from ocl4dnn.layers.lowering import Ops
 from ocl4dnn.layers.registry import register
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import filled
+from ocl4dnn.ops.functions import ADD, TANH
 from ocl4dnn.ops.recurrence import Recurrence
-from ocl4dnn.ops.steps import ADD, Step
+from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
 MOST_STEPS = 50_000
@@ -113,4 +114,4 @@ class RNN(_Recurrent):
     def emit(self, ops: Ops, hidden: Tensor, output: Tensor) -> None:
         scores = Tensor.new(output.shape)
         ops.append(product(hidden, scores, self.weights(-2), self.weights(-1)))
-        ops.map(scores, Step("tanh(x)"), into=output)
+        ops.map(scores, Step(TANH), into=output)

@@ -6,7 +6,8 @@ from ocl4dnn.layers.activations import Elementwise
 from ocl4dnn.layers.base import Count, Param
 from ocl4dnn.layers.lowering import flushed, operand
 from ocl4dnn.layers.registry import register
-from ocl4dnn.ops.steps import ADD, AFFINE, MULTIPLY, Step
+from ocl4dnn.ops.functions import ADD, AFFINE, MULTIPLY
+from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
 

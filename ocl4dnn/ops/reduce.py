@@ -6,13 +6,13 @@ from functools import partial
 from typing import ClassVar
 
 from ocl4dnn.ops.base import Argument, Candidate, Launch, Layout, Op, per_element
+from ocl4dnn.ops.functions import ABS, IDENTITY, SQUARE, Function
 from ocl4dnn.ops.tensor import Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import Source, specialise
 
-VALUES = "x"
-SQUARES = "x * x"
-MAGNITUDES = "fabs(x)"
+VALUES, SQUARES, MAGNITUDES = IDENTITY, SQUARE, ABS
+"""The terms that can be summed. Each is 0 at 0, which lets a kernel pad a vector with zeros."""
 
 _CPU_TERMS = 16384
 """What a CPU work-item should add up, to be worth its start."""
@@ -26,8 +26,7 @@ class Reduce(Op):
 
     source: Tensor
     target: Tensor
-    term: str = VALUES
-    """VALUES, SQUARES or MAGNITUDES."""
+    term: Function = VALUES
     scale: float = 1.0
 
     layout: ClassVar[Layout] = Layout.STRIDED
@@ -67,8 +66,8 @@ class Reduce(Op):
 
 def _program(op: Reduce, device: Capabilities, width: int) -> Source:
     types = op.source.ctype, op.target.ctype
-    group = halving_group(device)
-    return specialise("reduce.cl", SOURCE_TYPE=types[0], TARGET_TYPE=types[1], TERM=op.term, WIDTH=width, GROUP=group)
+    group, term = halving_group(device), op.term.expression
+    return specialise("reduce.cl", SOURCE_TYPE=types[0], TARGET_TYPE=types[1], TERM=term, WIDTH=width, GROUP=group)
 
 
 def _arguments(op: Reduce) -> list[Argument]:

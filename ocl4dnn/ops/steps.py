@@ -5,13 +5,9 @@ from dataclasses import dataclass, replace
 
 from ocl4dnn.ops.base import Argument
 from ocl4dnn.ops.constant import Constant, zero_padded
+from ocl4dnn.ops.functions import Function
 from ocl4dnn.ops.tensor import Tensor
 from ocl4dnn.runtime.source import float_literal
-
-AFFINE = "x * a + b"
-"""With constant operands for each channel, this is folded into the weights of the convolution before it."""
-ADD = "x + a"
-MULTIPLY = "x * a"
 
 MOST_OPERANDS = 12
 """Tensors in one chain, so that a kernel's arguments stay within OpenCL's 1024 bytes."""
@@ -23,12 +19,11 @@ _OPERAND_NAMES = "abcdefgh"
 
 @dataclass(frozen=True)
 class Step:
-    expression: str
-    """OpenCL C for the new value, from `x` and the operands `a`, `b`, `c`... All are floats, or equal vectors."""
+    """One function, applied to the result of the step before it."""
+
+    function: Function
     operands: tuple[Tensor | float, ...] = ()
     """A tensor has the shape of `x`: use `Tensor.broadcast`. A float is built into the program."""
-    scalar_only: bool = False
-    """The expression may not be valid for vectors, so it is applied to one lane at a time."""
 
     def map_tensors(self, change: Callable[[Tensor], Tensor]) -> "Step":
         if not self.operands:
@@ -36,7 +31,7 @@ class Step:
         return replace(self, operands=tuple(change(x) if isinstance(x, Tensor) else x for x in self.operands))
 
     def signature(self) -> str:
-        return self.expression
+        return self.function.signature()
 
 
 def operand_tensors(steps: Iterable[Step]) -> list[Tensor]:
@@ -74,15 +69,16 @@ def _function(function: str, steps: Sequence[Step], tensor_count: int, width: in
     for step in steps:
         values = [f"operand{next(indices)}" if isinstance(x, Tensor) else float_literal(x) for x in step.operands]
         named = list(zip(_OPERAND_NAMES[: len(values)], values, strict=True))
-        if step.scalar_only and width > 1:
+        expression = step.function.expression
+        if step.function.scalar_only and width > 1:
             lines.append(f"    {{ {vector} lanes = x;")
             for lane in "0123456789abcdef"[:width]:
                 bound = "".join(f", {name} = (({vector})({value})).s{lane}" for name, value in named)
-                lines.append(f"      {{ const float x = lanes.s{lane}{bound}; lanes.s{lane} = {step.expression}; }}")
+                lines.append(f"      {{ const float x = lanes.s{lane}{bound}; lanes.s{lane} = {expression}; }}")
             lines.append("      x = lanes; }")
         else:
             bound = "".join(f"const {vector} {name} = {value}; " for name, value in named)
-            lines.append(f"    {{ {bound}x = {step.expression}; }}")
+            lines.append(f"    {{ {bound}x = {expression}; }}")
     return "\n".join([*lines, "    return x;", "}"])
 
 

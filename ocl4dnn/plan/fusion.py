@@ -8,8 +8,9 @@ import numpy as np
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Array, Constant, Derived
 from ocl4dnn.ops.convolution import Convolution
+from ocl4dnn.ops.functions import ADD, AFFINE, MULTIPLY
 from ocl4dnn.ops.pointwise import Pointwise
-from ocl4dnn.ops.steps import ADD, AFFINE, MOST_OPERANDS, MULTIPLY, Step, channel_constant, operand_tensors
+from ocl4dnn.ops.steps import MOST_OPERANDS, Step, channel_constant, operand_tensors
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.plan.views import reads_by_storage
 
@@ -40,8 +41,8 @@ def fuse(ops: Sequence[Op], external: Set[Storage]) -> list[Op]:
 def _orders(op: Pointwise) -> list[Pointwise]:
     """The op, and the same with its source and first operand swapped where their order does not matter."""
     first = op.steps[0]
-    if first.expression in (ADD, MULTIPLY) and isinstance(first.operands[0], Tensor):
-        swapped = replace(op, source=first.operands[0], steps=(Step(first.expression, (op.source,)), *op.steps[1:]))
+    if first.function in (ADD, MULTIPLY) and isinstance(first.operands[0], Tensor):
+        swapped = replace(op, source=first.operands[0], steps=(Step(first.function, (op.source,)), *op.steps[1:]))
         return [swapped, op]  # a residual net names its shortcut first, and the branch is the later work
     return [op]
 
@@ -73,9 +74,9 @@ def _fold(op: Convolution, step: Step) -> Convolution | None:
     """The convolution with the step in its weights and bias, if the step is affine in each channel."""
     operands = [channel_constant(operand) if isinstance(operand, Tensor) else operand for operand in step.operands]
     forms = {AFFINE: operands, MULTIPLY: [*operands, 0.0], ADD: [1.0, *operands]}
-    if step.expression not in forms or None in operands:
+    if step.function not in forms or None in operands:
         return None
-    scale, shift = forms[step.expression]
+    scale, shift = forms[step.function]
     assert scale is not None
     bias = Derived(op.bias.shape, _affine, (op.bias, scale, shift))
     return replace(op, weights=op.weights if scale == 1.0 else _scaled(op.weights, scale), bias=bias)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Derived
+from ocl4dnn.ops.functions import Function
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
@@ -38,7 +39,8 @@ class Activation(Layer):
         spellings = {**self._numeric_fields(), **dict(zip(names, _OPERANDS, strict=False)), "x": "x"}
         expression = _VARIABLE.sub(lambda name: spellings.get(name[0], name[0]), self.expression)
         operands = tuple(self._operand(index, name, shape) for index, name in enumerate(names))
-        return [Pointwise(bottom[0], top[0], (Step(f"({expression})", operands, not self.takes_vectors),))]
+        function = Function(type(self).__name__, f"({expression})", scalar_only=not self.takes_vectors)
+        return [Pointwise(bottom[0], top[0], (Step(function, operands),))]
 
     def _numeric_fields(self) -> dict[str, str]:
         names = self.param.DESCRIPTOR.fields_by_name if self.param_field else ()

@@ -4,7 +4,8 @@ import numpy as np
 
 from ocl4dnn.ops.constant import Given
 from ocl4dnn.ops.convolution import Convolution
-from ocl4dnn.ops.steps import ADD, Step
+from ocl4dnn.ops.functions import ADD, LEAKY_RELU
+from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Tensor
 from ocl4dnn.runtime.discovery import open_device
 from ocl4dnn.tuning.sweep import sweep_ops
@@ -52,7 +53,7 @@ def sweep_convolution(
         residual, slopes = Tensor.new(want.shape), random(outputs, seed=3)
         inputs[residual] = random(*want.shape, seed=4)
         slope = Tensor.of(Given(slopes)).broadcast(want.shape, 1)
-        steps = Step(ADD, (residual,)), Step("x < 0.0f ? x * a : x", (slope,))
+        steps = Step(ADD, (residual,)), Step(LEAKY_RELU, (slope,))
         want = want + inputs[residual]
         want = np.where(want < 0, want * slopes[:, None, None], want)
     op = Convolution(source, target, Given(weights), Given(bias), stride, pad, dilation, groups, transposed, steps)

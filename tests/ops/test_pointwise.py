@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from ocl4dnn.ops.constant import Given
+from ocl4dnn.ops.functions import AFFINE, Function
 from ocl4dnn.ops.pointwise import Pointwise
-from ocl4dnn.ops.steps import AFFINE, Step
+from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Tensor
 from ocl4dnn.runtime.discovery import open_device
 from ocl4dnn.tuning.sweep import sweep_ops
@@ -25,7 +26,7 @@ def test_steps_on_a_strided_source(name):
     scale = random(view.shape[1], seed=1)
     steps = (
         Step(AFFINE, (Tensor.of(Given(scale)).broadcast(view.shape, 1), 0.25)),
-        Step("fmax(-0.5f, x) * a", (3.0,), scalar_only=True),
+        Step(Function("floored", "fmax(-0.5f, x) * a", scalar_only=True), (3.0,)),
     )
     target = Tensor.new(view.shape)
     results = dict(sweep_ops([Pointwise(view, target, steps)], {source: x}, [target], open_device()))

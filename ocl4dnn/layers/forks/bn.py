@@ -11,7 +11,8 @@ from ocl4dnn.layers.registry import register
 from ocl4dnn.model import TEST
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Array
-from ocl4dnn.ops.steps import AFFINE, Step
+from ocl4dnn.ops.functions import AFFINE
+from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
 _SEGNET_FIELDS = {"scale_filler", "shift_filler", "bn_mode"}

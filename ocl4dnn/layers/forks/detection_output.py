@@ -11,6 +11,7 @@ from ocl4dnn.layers.registry import register
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.boxes import DecodeBoxes
 from ocl4dnn.ops.constant import Array, Derived
+from ocl4dnn.ops.functions import DIVIDE, ZERO_IF_BELOW
 from ocl4dnn.ops.host import Host
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.steps import Step
@@ -82,7 +83,7 @@ class DetectionOutput(Layer):
         scores = bottom[1].reshape(images, count, param.num_classes)
         if len(bottom) > 3 and param.normalized_bbox:
             objectness = bottom[3].reshape(images, count, 2).narrow(2, 1, 1).broadcast(scores.shape)
-            gate = Step("a < b ? 0.0f : x", (objectness, param.objectness_score))
+            gate = Step(ZERO_IF_BELOW, (objectness, param.objectness_score))
             ops.append(Pointwise(scores, scores := Tensor.new(scores.shape), (gate,)))
         most_ranked = _at_most(count, self.stated("top_k", param.nms_param))
         kept = Tensor.new((images, param.num_classes, _at_most(most_ranked, param.keep_top_k), 5))
@@ -121,7 +122,7 @@ class DetectionOutput(Layer):
         if not param.normalized:
             sides = Tensor.of(Derived((4,), np.array, ((param.input_width, param.input_height) * 2,)))
             corners, priors = priors.narrow(2, 1, 4), Tensor.new((1, count, 4))
-            ops.append(Pointwise(corners, priors, (Step("x / a", (sides.broadcast(priors.shape, 2),)),)))
+            ops.append(Pointwise(corners, priors, (Step(DIVIDE, (sides.broadcast(priors.shape, 2),)),)))
         if param.variance_encoded_in_target:
             return priors, None
         return priors, rows.narrow(0, 1, 1).narrow(1, 0, 4 * count).reshape(count, 4)

@@ -9,8 +9,9 @@ from ocl4dnn.model import quoted
 from ocl4dnn.ops import normalize
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import filled
+from ocl4dnn.ops.functions import MULTIPLY
 from ocl4dnn.ops.pointwise import Pointwise
-from ocl4dnn.ops.steps import MULTIPLY, Step
+from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
 _NORMFACE_EPS = 1e-6

@@ -15,6 +15,7 @@ from ocl4dnn.model import TEST, layer_message, quoted
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.boxes import DecodeBoxes
 from ocl4dnn.ops.constant import Array, Derived
+from ocl4dnn.ops.functions import CLIP_TO_IMAGE, MOVED_EDGE, REPLACE_IF_SMALL
 from ocl4dnn.ops.host import Host
 from ocl4dnn.ops.pointwise import copy
 from ocl4dnn.ops.steps import Step
@@ -76,7 +77,7 @@ def _info(info: Tensor, start: int, length: int = 1, step: int = 1) -> Tensor:
 
 def _clip(corners: Tensor, info: Tensor) -> Step:
     """For images x boxes x corners x (x, y)."""
-    return Step("fmax(fmin(x, a - 1.0f), 0.0f)", (_info(info, 1, 2, -1).broadcast(corners.shape),))
+    return Step(CLIP_TO_IMAGE, (_info(info, 1, 2, -1).broadcast(corners.shape),))
 
 
 def _on_grid(anchors: tuple[Corners, ...], plane: Shape, stride: int) -> Array:
@@ -136,7 +137,7 @@ class Proposal(_Anchored):
     def _drop_small(self, boxes: Tensor, info: Tensor, shape: Shape) -> Step:
         sides = (boxes.reshape(*shape, 4).narrow(3, index, 1).reshape(*shape) for index in range(4))
         scale = _info(info, 2).reshape(_info_rows(info.shape)).broadcast(shape)
-        return Step("fmin(c - a, d - b) + 1.0f >= e * f ? x : g", (*sides, scale, float(self.param.min_size), math.nan))
+        return Step(REPLACE_IF_SMALL, (*sides, scale, float(self.param.min_size), math.nan))
 
 
 def _rows(kept: Array, tops: int) -> list[Array]:
@@ -220,7 +221,7 @@ class TextProposal(_Anchored):
         shift, stretch = (moves.narrow(2, index, 1) for index in (0, 1))
         upper, lower = (anchors.narrow(3, 1, 1).narrow(2, index, 1) for index in (0, 1))
         for index, side in enumerate((-0.5, 0.5)):
-            edge = Step("0.5f * (a + b) + (b - a + 1.0f) * (x + d * exp(c))", (upper, lower, stretch, side))
+            edge = Step(MOVED_EDGE, (upper, lower, stretch, side))
             ops.map(shift, edge, into=corners.narrow(3, 1, 1).narrow(2, index, 1))
         ops.map(corners, _clip(corners, info), into=top[0])
         ops.map(self.foreground(scores, offsets), into=top[1])

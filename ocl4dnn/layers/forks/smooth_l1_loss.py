@@ -7,7 +7,8 @@ from ocl4dnn.layers.losses import Loss
 from ocl4dnn.layers.lowering import Ops
 from ocl4dnn.layers.registry import register
 from ocl4dnn.ops.base import Op
-from ocl4dnn.ops.steps import MULTIPLY, Step
+from ocl4dnn.ops.functions import MULTIPLY, SMOOTH_L1, SUBTRACT
+from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
 
@@ -30,7 +31,7 @@ class SmoothL1Loss(Loss):
         ops = Ops()
         source, target, *weights = (tensor.reshape(*bottom[0].shape) for tensor in bottom)
         weigh = [Step(MULTIPLY, (tensor,)) for tensor in weights]
-        smooth = Step("fabs(x) < 1.0f / a ? 0.5f * x * x * a : fabs(x) - 0.5f / a", (self.param.sigma**2,))
-        losses = ops.map(source, Step("x - a", (target,)), *weigh[:1], smooth, *weigh[1:])
+        smooth = Step(SMOOTH_L1, (self.param.sigma**2,))
+        losses = ops.map(source, Step(SUBTRACT, (target,)), *weigh[:1], smooth, *weigh[1:])
         ops.total(losses, scale=1 / max(source.shape[0], 1), into=top[0])
         return ops
