@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from ocl4dnn import __version__
 from ocl4dnn.cli import printing
-from ocl4dnn.errors import Error
+from ocl4dnn.errors import Error, for_command
 from ocl4dnn.model.wording import escaped
 
 COMMANDS = {
@@ -75,13 +75,12 @@ def _settle_output() -> None:
 
 
 def complain(error: Error | str) -> None:
-    print("ocl4dnn: error:", escaped(for_commands(" ".join(str(error).splitlines()))), file=sys.stderr)
+    text = error if isinstance(error, str) else worded(error)
+    print("ocl4dnn: error:", escaped(" ".join(text.splitlines())), file=sys.stderr)
 
 
-def for_commands(message: str) -> str:
-    """The library's advice is for programmers."""
-    message = re.sub(r"; write net\.params\[.*", "", message)
-    return message.replace("import the module first, or pass python_layers=True", "give --python-layers")
+def worded(error: Error) -> str:
+    return re.sub(r"; write net\.params\[.*", "", for_command(error))
 
 
 def _dispatch(argv: list[str]) -> int:

@@ -11,10 +11,10 @@ from PIL import Image, ImageDraw, ImageFont
 from ocl4dnn.cli import maps
 from ocl4dnn.cli.inputs import preprocessing
 from ocl4dnn.cli.loading import Loaded
-from ocl4dnn.cli.results import Result
 from ocl4dnn.errors import Error
 from ocl4dnn.files.archives import Array
 from ocl4dnn.files.atomic import atomic_write
+from ocl4dnn.inspection.results import Result
 from ocl4dnn.model.wording import printable
 from ocl4dnn.ops.tensor import format_shape
 from ocl4dnn.pictures.decoding import Preprocessing

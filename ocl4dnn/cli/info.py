@@ -3,8 +3,10 @@
 import argparse
 import math
 from dataclasses import asdict
+from typing import Any
 
-from ocl4dnn.cli import FAILED, printing
+from ocl4dnn.cli import FAILED, printing, worded
+from ocl4dnn.cli.inputs import chosen_shapes
 from ocl4dnn.cli.loading import load_plugins
 from ocl4dnn.cli.options import add_code_options, add_json_option, add_net_options
 from ocl4dnn.inspection.survey import LayerFacts, Survey, survey
@@ -26,11 +28,12 @@ def main(args: argparse.Namespace) -> int:
     spec = read_net(args.net, args.phase, args.level, args.stage)
     if args.python_layers:
         import_modules(spec.layers)
-    found = survey(spec, args.shape, None if args.weights is None else read_weights(args.weights))
+    weights = None if args.weights is None else read_weights(args.weights)
+    found = survey(spec, lambda graph: chosen_shapes(graph, args.shape), weights)
     params, flops = sum(layer.params for layer in found.layers), sum(layer.flops for layer in found.layers)
     if args.json:
         totals = {"params": params, "flops": flops, "weight_bytes": 4 * params, "complete": found.is_complete}
-        printing.print_json({"net": args.net, "name": spec.name, **asdict(found), **totals})
+        printing.print_json({"net": args.net, "name": spec.name, **_as_json(found), **totals})
         return FAILED if found.faults else 0
     printing.facts([("Net", f"{args.net}, {printing.counted(len(found.layers), 'layer')}"), *_ends(found)])
     print()
@@ -43,8 +46,13 @@ def main(args: argparse.Namespace) -> int:
         print()
         printing.line(printing.Styled("This net cannot run as it is:", "bold red"))
         for fault in found.faults:
-            printing.line(f"  {fault}")
+            printing.line(f"  {worded(fault)}")
     return FAILED if found.faults else 0
+
+
+def _as_json(found: Survey) -> dict[str, Any]:
+    layers = [asdict(layer) | {"fault": layer.fault and worded(layer.fault)} for layer in found.layers]
+    return asdict(found) | {"layers": layers, "faults": list(map(worded, found.faults))}
 
 
 def _ends(found: Survey) -> list[tuple[str, str]]:

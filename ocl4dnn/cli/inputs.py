@@ -11,7 +11,7 @@ import numpy as np
 
 from ocl4dnn.blob import require_storable
 from ocl4dnn.cli.options import numbers
-from ocl4dnn.errors import Error
+from ocl4dnn.errors import Error, reworded
 from ocl4dnn.executor.wiring import Graph
 from ocl4dnn.files.archives import Array, read_array, read_arrays
 from ocl4dnn.inspection.seeding import complete_shapes, seeded_values
@@ -67,7 +67,7 @@ def _blaming_changed_shapes(graph: Graph, wanted: dict[str, Shape], given: dict[
             for value, shape in graph.declared.items()
             if shape and wanted.get(name := value.name, shape) != shape
         ]
-        raise Error(f"{error}{''.join(changes)}") from error
+        raise reworded(error, after="".join(changes)) from error
 
 
 def _with_seeded(graph: Graph, shapes: Shapes, given: dict[str, Input], seed: int) -> dict[str, Input]:
@@ -82,7 +82,7 @@ def _with_seeded(graph: Graph, shapes: Shapes, given: dict[str, Input], seed: in
 
 
 def chosen_shapes(graph: Graph, arguments: list[tuple[str, Shape]]) -> dict[str, Shape]:
-    """Those of --shape. One without a name is the first input's."""
+    """The shapes that --shape gives. One without a name is the first input's."""
     names, shapes = [value.name for value in graph.declared], {}
     for name, shape in arguments:
         name = _require_input(graph, name or next(iter(names), ""), names, "--shape")

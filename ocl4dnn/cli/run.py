@@ -6,15 +6,16 @@ import os
 import numpy as np
 
 from ocl4dnn.cli import many, printing, results
-from ocl4dnn.cli.labels import Labels, read_labels
 from ocl4dnn.cli.loading import Loaded, beside, load, wanted_blobs
 from ocl4dnn.cli.options import add_run_options, not_negative, output_file, positive
-from ocl4dnn.cli.results import THRESHOLD, TOP, Result
+from ocl4dnn.cli.results import THRESHOLD, TOP
 from ocl4dnn.errors import Error
 from ocl4dnn.executor.wiring import Node
 from ocl4dnn.files.archives import Array, write_arrays
 from ocl4dnn.files.atomic import atomic_write
+from ocl4dnn.inspection.labels import Labels, read_labels
 from ocl4dnn.inspection.profile import LayerTime, layer_times
+from ocl4dnn.inspection.results import Result
 from ocl4dnn.net import Net
 
 _LONGEST_REPEATED_NAME = 10

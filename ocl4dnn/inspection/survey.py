@@ -1,12 +1,10 @@
 """What can be known of a net without a device, also when some of its layers are unsupported or wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ocl4dnn.cli import for_commands
-from ocl4dnn.cli.inputs import chosen_shapes
 from ocl4dnn.errors import Error
 from ocl4dnn.executor.parameters import Parameters
 from ocl4dnn.executor.wiring import Graph, Node, Value
@@ -31,7 +29,7 @@ class LayerFacts:
     params: int = 0
     """Values that it shares with an earlier layer are not counted."""
     flops: int = 0
-    fault: str | None = None
+    fault: Error | None = None
 
 
 @dataclass
@@ -39,39 +37,40 @@ class Survey:
     layers: list[LayerFacts]
     inputs: dict[str, Shape | None] = field(default_factory=dict)
     outputs: list[str] = field(default_factory=list)
-    faults: list[str] = field(default_factory=list)
+    faults: list[Error] = field(default_factory=list)
     activation_bytes: int = 0
-    """With layers fused and buffers reused, but without kernels' scratch space."""
+    """It is counted with layers fused and buffers reused, but without kernels' scratch space."""
 
     @property
     def is_complete(self) -> bool:
         return not any(layer.fault or None in layer.tops.values() for layer in self.layers)
 
 
-def survey(spec: NetSpec, shape_arguments: list[tuple[str, Shape]], weights: Weights | None) -> Survey:
+def survey(spec: NetSpec, choose_shapes: Callable[[Graph], Mapping[str, Shape]], weights: Weights | None) -> Survey:
+    """`choose_shapes` sees the graph of the usable layers, and gives the inputs that differ from their declaration."""
     result = Survey([LayerFacts(item.name, item.type, item.bottoms, dict.fromkeys(item.tops)) for item in spec.layers])
     usable = _usable_layers(spec, result.layers)
     graph = Graph(replace(spec, layers=[spec.layers[index] for index in usable]))
     rows = [result.layers[index] for index in usable]
-    result.inputs = complete_shapes(graph, chosen_shapes(graph, shape_arguments))
+    result.inputs = complete_shapes(graph, choose_shapes(graph))
     shapes = _derive_shapes(graph, result.inputs, rows)
     known = [node for node in graph.nodes if all(value in shapes for value in node.bottoms + node.tops)]
     weight_faults = _count_params(known, shapes, rows, weights)
     result.outputs = graph.outputs if len(usable) == len(spec.layers) else []
     result.activation_bytes = _count_work(graph, known, shapes, rows)
-    result.faults = [for_commands(fault) for fault in (*(row.fault for row in result.layers), *weight_faults) if fault]
+    result.faults = [fault for fault in (*(row.fault for row in result.layers), *weight_faults) if fault]
     return result
 
 
 def _usable_layers(spec: NetSpec, rows: list[LayerFacts]) -> list[int]:
-    """Those that can be made, and follow only such layers. One that works in place is taken to keep the shape."""
+    """The layers that can be made and follow only such layers. One that works in place is taken to keep the shape."""
     usable = []
     lost: set[str] = set()
     for index, (layer, row) in enumerate(zip(spec.layers, rows, strict=True)):
         try:
             registry.create(layer).require_blob_counts(len(layer.bottoms), len(layer.tops))
         except Error as error:
-            row.fault = str(error)
+            row.fault = error
         if row.fault or lost.intersection(layer.bottoms):
             lost.update(set(layer.tops) - set(layer.bottoms))
         else:
@@ -86,14 +85,14 @@ def _derive_shapes(graph: Graph, inputs: dict[str, Shape | None], rows: list[Lay
             try:
                 node.add_shapes(shapes)
             except Error as error:
-                row.fault = str(error)
+                row.fault = error
         row.tops = {value.name: shapes.get(value) for value in node.tops}
     return shapes
 
 
 def _count_params(
     nodes: list[Node], shapes: dict[Value, Shape], rows: list[LayerFacts], weights: Weights | None
-) -> list[str]:
+) -> list[Error]:
     """Returns what is wrong with the weights."""
     faults = []
     try:
@@ -102,10 +101,10 @@ def _count_params(
         if weights:
             parameters.load(weights)
     except Error as error:
-        faults.append(str(error))
+        faults.append(error)
     seen = set()
     for node in nodes:
-        faults += [blob._values.missing for blob in node.layer.blobs if blob._values.missing][:1]
+        faults += [Error(blob._values.missing) for blob in node.layer.blobs if blob._values.missing][:1]
         for blob in node.layer.blobs:
             if blob._values not in seen:
                 seen.add(blob._values)
@@ -128,7 +127,7 @@ def _count_work(graph: Graph, nodes: list[Node], shapes: dict[Value, Shape], row
         try:
             own = node.layer.ops(bottom, top, node.position)
         except Error as error:
-            rows[node.position].fault = str(error)
+            rows[node.position].fault = error
             external.update(tensor.storage for tensor in (*bottom, *top))
             continue
         rows[node.position].flops = sum(op.flops for op in own)

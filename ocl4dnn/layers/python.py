@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ocl4dnn.blob import Blob, ParamBlob
-from ocl4dnn.errors import Error
+from ocl4dnn.errors import Error, Hint
 from ocl4dnn.layers.base import Count, Layer, Param
 from ocl4dnn.layers.registry import class_for, register
 from ocl4dnn.model import LayerSpec, quoted, suggestion
@@ -109,9 +109,12 @@ class Python(Layer):
         if not module or not name:
             self.fail("python_param needs both a module and a layer")
         if sys.modules.get(module) is None:
-            self.fail(
-                f"its module {quoted(module)} is not imported, and a model file runs no code by itself; "
-                "import the module first, or pass python_layers=True if you trust this model"
+            raise Error(
+                f"{self.where}: its module {quoted(module)} is not imported, and a model file runs no code by itself",
+                hint=Hint(
+                    program="import the module first, or pass python_layers=True if you trust this model",
+                    command="give --python-layers if you trust this model",
+                ),
             )
         # Anything else in an imported module, such as a function that deletes files, must be out of a model's reach.
         found = vars(sys.modules[module]).items()

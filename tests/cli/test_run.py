@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from ocl4dnn.cli import main
-from ocl4dnn.cli.labels import read_labels
+from ocl4dnn.inspection.labels import read_labels
 from ocl4dnn.model import write_weights
 from tests.cli.commands import NETS, SHAPES, STAR, layer, ocl4dnn, refusal, write_array, write_net
 from tests.conftest import ROOT

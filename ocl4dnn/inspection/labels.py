@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from google.protobuf import text_format
 
-from ocl4dnn.cli.printing import counted
 from ocl4dnn.errors import Error
 from ocl4dnn.model import limits, quoted, schema
 from ocl4dnn.model.sources import UTF16_MARKS
@@ -30,7 +29,7 @@ class Labels:
         if is_list and counts and total not in counts.values():
             found = ", ".join(f"{quoted(name)} has {count}" for name, count in counts.items())
             hint = "; if class 0 is the background, it needs the first line" if total + 1 in counts.values() else ""
-            raise Error(f"{self.file}: names {counted(total, 'class')}, but {found}{hint}")
+            raise Error(f"{self.file}: names {total:,} class{'es' * (total != 1)}, but {found}{hint}")
 
 
 def read_labels(path: str) -> Labels:
