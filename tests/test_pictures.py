@@ -1,10 +1,16 @@
+import io
+import struct
+import zlib
+
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ocl4dnn import Error
+from ocl4dnn.io import load_image
 from ocl4dnn.model import schema
-from ocl4dnn.pictures.decoding import Preprocessing, open_picture, read_mean, to_pixels
+from ocl4dnn.pictures.decoding import open_picture, to_pixels
+from ocl4dnn.pictures.values import Preprocessing, read_mean
 
 RGB = np.random.default_rng(0).integers(0, 256, (5, 7, 3), np.uint8)
 GREY = RGB[:, :, :1]
@@ -87,3 +93,100 @@ def test_what_cannot_be_decoded_is_named(tmp_path):
     for name, cause in (causes | {"int.tiff": "32-bit"}).items():
         with pytest.raises(Error, match=f"{name}: .*{cause}"):
             open_picture(tmp_path / name)
+
+
+def encoded(kind, pixels=RGB, **options):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, kind, **options)
+    return file.getvalue()
+
+
+def read(content):
+    return to_pixels(open_picture(io.BytesIO(content)))
+
+
+def png_chunk(kind, data, damage=0):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data) ^ damage)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP"])
+def test_every_orientation_is_applied_but_not_by_load_image(kind, orientation):
+    upright = Image.fromarray(RGB)
+    upright.getexif()[0x112] = orientation
+    content = encoded(kind, exif=upright.getexif(), lossless=True)
+    np.testing.assert_array_equal(read(content), ImageOps.exif_transpose(upright))
+    np.testing.assert_array_equal(load_image(io.BytesIO(content)), np.float32(RGB / 255))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize(
+    "odd", [(0x11A, 2, 3, b"72"), (0x8769, 4, 1, b"\x7f" * 4), (0x10F, 2, 9999, b""), (1, 99, 1, b"")]
+)
+def test_an_odd_exif_tag_does_not_hide_the_orientation(odd, order):
+    tags = struct.pack(f"{order}IHHHI4sHHIH6x", 8, 2, *odd, 0x112, 3, 1, 6)
+    exif = b"Exif\0\0" + (b"II*\0" if order == "<" else b"MM\0*") + tags
+    plain = encoded("JPEG")
+    content = plain[:2] + b"\xff\xe1" + struct.pack(">H", len(exif) + 2) + exif + plain[2:]
+    np.testing.assert_array_equal(read(content), np.rot90(read(plain), -1))
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_may_lack_its_end_marker_but_no_pixels(progressive):
+    whole = encoded("JPEG", np.tile(RGB, (9, 9, 1)), progressive=progressive)
+    for missing in 1, 2:
+        np.testing.assert_array_equal(read(whole[:-missing]), read(whole))
+    for length in range(3, len(whole) - 8, 7):
+        with pytest.raises(Error, match="cannot be read"):
+            read(whole[:length])
+
+
+@pytest.mark.parametrize("place", [33, -12], ids=["before", "after"])
+@pytest.mark.parametrize(
+    "chunk",
+    [
+        png_chunk(b"zTXt", b"note\0\0" + zlib.compress(bytes(2_000_000))),
+        png_chunk(b"iCCP", b"profile\0\7"),
+        png_chunk(b"tEXt", b"note\0text", damage=1),
+        png_chunk(b"pHYs", b"\1"),
+        png_chunk(b"eXIf", b"nonsense"),
+    ],
+    ids=["long", "profile", "checksum", "short", "exif"],
+)
+def test_a_pngs_metadata_does_not_matter(chunk, place):
+    plain = encoded("PNG")
+    content = plain[:place] + chunk + plain[place:]
+    np.testing.assert_array_equal(read(content), RGB)
+    np.testing.assert_array_equal(load_image(io.BytesIO(content)), np.float32(RGB / 255))
+
+
+def test_a_png_may_lack_its_end_but_no_pixels():
+    np.testing.assert_array_equal(read(encoded("PNG")[:-12]), RGB)
+    with pytest.raises(Error, match="truncated"):
+        read(encoded("PNG")[:-30])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "BMP"])
+def test_pillows_limit_is_neither_applied_nor_changed(monkeypatch, kind):
+    content = encoded(kind)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 4)
+    assert read(content).shape == RGB.shape
+    assert Image.MAX_IMAGE_PIXELS == 4
+
+
+def test_the_limit_is_500_megapixels():
+    def claiming(width, height):
+        plain = encoded("PNG", GREY[:, :, 0])
+        return plain[:8] + png_chunk(b"IHDR", struct.pack(">II", width, height) + plain[24:29]) + plain[33:-30]
+
+    with pytest.raises(Error, match="25000x20001 pixels, and the limit is 500,000,000"):
+        read(claiming(25_000, 20_001))
+    with pytest.raises(Error, match=r"truncated|unrecognized"):
+        read(claiming(16_320, 12_240))
+
+
+def test_resizing_keeps_the_colours_under_a_low_alpha():
+    image = Image.fromarray(np.dstack([RGB, GREY // 100]))
+    np.testing.assert_array_equal(to_pixels(image, (3, 4))[:, :, :3], to_pixels(Image.fromarray(RGB), (3, 4)))

@@ -17,7 +17,7 @@ from ocl4dnn.files.atomic import atomic_write
 from ocl4dnn.inspection.results import Result
 from ocl4dnn.model.wording import printable
 from ocl4dnn.ops.tensor import format_shape
-from ocl4dnn.pictures.decoding import Preprocessing
+from ocl4dnn.pictures.values import Preprocessing
 
 Colour = tuple[int, int, int]
 

@@ -21,7 +21,7 @@ from ocl4dnn.ops.tensor import Shape, format_shape
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from ocl4dnn.pictures.decoding import Preprocessing
+    from ocl4dnn.pictures.values import Preprocessing
 
 Shapes = dict[str, Shape | None]
 
@@ -92,7 +92,7 @@ def chosen_shapes(graph: Graph, arguments: list[tuple[str, Shape]]) -> dict[str,
 
 
 def preprocessing(args: argparse.Namespace) -> "Preprocessing":
-    from ocl4dnn.pictures.decoding import Preprocessing, read_mean
+    from ocl4dnn.pictures.values import Preprocessing, read_mean
 
     mean = numbers(args.mean or "0")
     scale = np.ones(1, np.float32) if args.scale is None else args.scale
@@ -101,7 +101,7 @@ def preprocessing(args: argparse.Namespace) -> "Preprocessing":
 
 def picture_input(graph: Graph, shapes: Shapes, file: str) -> str:
     """The first of these inputs that a picture can fill."""
-    from ocl4dnn.pictures.decoding import MODES
+    from ocl4dnn.pictures.values import MODES
 
     for name, shape in shapes.items():
         if shape is None or (len(shape) == 4 and shape[1] in MODES and all(shape)):

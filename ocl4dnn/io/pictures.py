@@ -16,22 +16,23 @@ _LUMA = np.array([0.2125, 0.7154, 0.0721])  # scikit-image's
 
 def load_image(filename: str | os.PathLike[str] | IO[bytes], color: bool = True) -> Array:
     """float32 from 0 to 1: H x W x 3 in RGB order, or H x W x 1 if not `color`. As in Caffe, EXIF is ignored."""
-    pixels = _read(filename)
+    pixels = _read(filename, np.float32 if color else np.float64)
     if pixels.ndim == 3:
-        return (pixels if color else (pixels @ _LUMA)[:, :, None]).astype(np.float32)
+        return (pixels if color else (pixels @ _LUMA)[:, :, None]).astype(np.float32, copy=False)
     return np.repeat(pixels[:, :, None].astype(np.float32), 3 if color else 1, axis=2)
 
 
-def _read(source: str | os.PathLike[str] | IO[bytes]) -> Array:
-    from PIL import Image
+def _read(source: str | os.PathLike[str] | IO[bytes], dtype: type) -> Array:
+    from ocl4dnn.pictures.decoding import FAULTS, decode
 
     try:
-        with Image.open(source) as picture:
-            if picture.mode.startswith(("I", "F")):
-                return np.asarray(np.asarray(picture) / (1 if picture.mode == "F" else 65535))
-            mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
-            return np.asarray(picture.convert(mode), np.float64) / 255
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        picture = decode(source, upright=False)
+        if picture.mode.startswith(("I", "F")):
+            return np.asarray(np.asarray(picture) / (1 if picture.mode == "F" else 65535))
+        picture.info.pop("transparency", None)
+        mode = "L" if picture.mode in ("1", "L", "LA") else "RGB"
+        return np.asarray(np.divide(np.asarray(picture.convert(mode)), 255, dtype=dtype))
+    except FAULTS as error:
         raise Error(f"{source}: cannot be read as a picture: {getattr(error, 'strerror', None) or error}") from error
 
 
