@@ -7,6 +7,7 @@
 // OCL4DNN_KERNEL  the name of its kernel
 // OCL4DNN_TAKES   this kernel's parameters after the grid, each with a comma before it
 // OCL4DNN_PASSES  the arguments of the plugin's kernel
+// OCL4DNN_TYPES   the types that its parameters must have
 // OCL4DNN_PADDED  1 if the launch may be larger than the grid
 // OCL4DNN_LOCAL   floats of local memory, which the plugin's kernel gets last if there are any
 //
@@ -29,3 +30,6 @@ kernel void ocl4dnn_entry(int4 ocl4dnn_grid OCL4DNN_TAKES) {
     OCL4DNN_KERNEL(OCL4DNN_PASSES);
 #endif
 }
+
+// A call converts a wrong pointer with a mere warning. A second declaration must agree with the first.
+void OCL4DNN_KERNEL(OCL4DNN_TYPES);  // const global float * to read, global float * to write, then the scalars

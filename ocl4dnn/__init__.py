@@ -57,6 +57,6 @@ if not _typing.TYPE_CHECKING:
         """What not every program needs is imported at its first use."""
         if name == "Classifier":
             return _importlib.import_module("ocl4dnn.pycaffe.classifier").Classifier
-        if name in ("batch", "dnn", "io", "plugins", "testing"):
+        if name in ("batch", "dnn", "io", "plugins", "regression", "testing"):
             return _importlib.import_module(f"ocl4dnn.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,6 +1,6 @@
 """Checking one layer, built in or from a plugin, against a NumPy function."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,17 @@ from numpy.typing import ArrayLike
 from ocl4dnn.engine.arrays import as_floats
 from ocl4dnn.files.archives import Array
 from ocl4dnn.layers.base import Layer
-from ocl4dnn.ops.tensor import format_shape
+from ocl4dnn.ops.tensor import Tensor, format_shape, round_up
 from ocl4dnn.regression.differences import elementwise
+from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.discovery import DeviceChoice, open_device
-from ocl4dnn.tuning.sweep import HARDWARE, sweep_layer
+from ocl4dnn.tuning.sweep import HARDWARE, sweep_ops
 
 __all__ = ["check_layer"]
+
+_SURROUNDINGS = (np.nan, np.inf, -np.inf)
+"""A weight of zero does not cancel NaN. `fmax`, `fmin` and comparisons pass it over, but not the infinities."""
+_LEAST_MARGIN = 4096
 
 
 def check_layer(
@@ -27,9 +32,11 @@ def check_layer(
 ) -> list[str]:
     """Run every kernel candidate of a layer on poisoned memory, and raise AssertionError if any differs.
 
+    Each bottom lies between values that spoil the result of a kernel which reads past either of its ends.
+
     `reference(*bottoms, *params)` gets float64 arrays and returns the top, or a tuple of tops. `params` are the learned
-    blobs: by default the layer's own, or seeded values if it has none yet. The error is relative to the largest
-    expected value, and integer tops must be equal. A CPU also runs the candidates that are meant for other hardware.
+    blobs: by default the layer's own, or seeded values if it has none yet. The error is that of `ocl4dnn check`, and
+    integer tops must be equal. A CPU also runs the candidates that are meant for other hardware.
     Returns the names of the candidates that ran.
     """
     __tracebackhide__ = True
@@ -40,18 +47,39 @@ def check_layer(
     expected = [np.asarray(top) for top in (result if isinstance(result, tuple | list) else [result])]
     if len(expected) != layer.top_count:
         layer.fail(f"it has {layer.top_count} top(s), but the reference returned {len(expected)}")
-    names, faults = [], []
+    faults: dict[str, list[str]] = {}
     opened = open_device(device)
     with opened.explained():
-        for name, tops in sweep_layer(layer, arrays, opened, list(HARDWARE)):
-            names.append(name)
-            for index, (actual, wanted) in enumerate(zip(tops, expected, strict=True)):
-                difference = elementwise(actual, wanted)
-                if difference.error > (tolerance if actual.dtype.kind == wanted.dtype.kind == "f" else 0):
-                    faults.append(f"{name}: top {index} {difference}; the error is {difference.error:.2g}")
-    if faults:
-        raise AssertionError("\n  ".join([f"{layer.where} differs from the reference by over {tolerance:g}:", *faults]))
-    return names
+        for surrounding in _SURROUNDINGS:
+            for name, tops in _sweep_surrounded(layer, arrays, surrounding, opened):
+                faults[name] = faults.get(name) or list(_faults(tops, expected, tolerance))
+    if lines := [f"{name}: {fault}" for name, own in faults.items() for fault in own]:
+        raise AssertionError("\n  ".join([f"{layer.where} differs from the reference by over {tolerance:g}:", *lines]))
+    return list(faults)
+
+
+def _faults(tops: Sequence[Array], expected: Sequence[Array], tolerance: float) -> Iterator[str]:
+    for index, (actual, wanted) in enumerate(zip(tops, expected, strict=True)):
+        difference = elementwise(actual, wanted)
+        if difference.error > (tolerance if actual.dtype.kind == wanted.dtype.kind == "f" else 0):
+            is_poison = not np.isfinite(difference.actual or 0)
+            hint = ", as from a read outside a bottom or an element that is not written" if is_poison else ""
+            yield f"top {index} {difference}; the error is {difference.error:.2g}{hint}"
+
+
+def _sweep_surrounded(
+    layer: Layer, bottoms: Sequence[Array], surrounding: float, device: Device
+) -> Iterator[tuple[str, list[Array]]]:
+    """Each candidate's name and tops, with every bottom in the middle of a buffer that `surrounding` fills."""
+    buffers, sources = {}, []
+    for array in bottoms:
+        margin = round_up(array.size + 1, _LEAST_MARGIN)
+        whole = Tensor.new([array.size + 2 * margin], array.dtype.name)
+        buffers[whole] = np.pad(array.ravel(), margin, constant_values=surrounding)
+        sources.append(whole.narrow(0, margin, array.size).reshape(*array.shape))
+    shapes = layer.top_shapes([array.shape for array in bottoms])
+    tops = list(map(Tensor.new, shapes, layer.top_dtypes([array.dtype.name for array in bottoms])))
+    return sweep_ops(layer.ops(sources, tops), buffers, [] if layer.ends_on_host else tops, device, list(HARDWARE))
 
 
 def _set_params(layer: Layer, bottoms: Sequence[Array], params: Sequence[ArrayLike] | None) -> None:

@@ -11,7 +11,10 @@ from tests.conftest import ROOT
 
 TEXT = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
 SECTIONS = dict(re.findall(r"(?ms)^#{2,3} `?([^`\n]+)`?\n(.*?)(?=^##|\Z)", TEXT))
-MODULES = ["ocl4dnn", *(f"ocl4dnn.{name}" for name in ("layers", "io", "dnn", "plugins", "testing", "batch"))]
+MODULES = [
+    "ocl4dnn",
+    *(f"ocl4dnn.{name}" for name in ("layers", "io", "dnn", "plugins", "testing", "regression", "batch")),
+]
 
 
 def entries(section):

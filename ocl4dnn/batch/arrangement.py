@@ -14,7 +14,7 @@ from ocl4dnn.files.archives import Array
 from ocl4dnn.layers.batch_norm import BatchNorm
 from ocl4dnn.model import quoted, suggestion
 from ocl4dnn.ops.tensor import Shape, format_shape
-from ocl4dnn.pictures.decoding import MODES
+from ocl4dnn.pictures.values import MODES
 
 Blobs = dict[str, Array]
 

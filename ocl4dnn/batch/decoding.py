@@ -10,7 +10,8 @@ from PIL import Image
 from ocl4dnn.batch.arrangement import Arrangement
 from ocl4dnn.errors import Error
 from ocl4dnn.files.archives import Array
-from ocl4dnn.pictures.decoding import MODES, Preprocessing, open_picture, to_pixels
+from ocl4dnn.pictures.decoding import open_picture, to_pixels
+from ocl4dnn.pictures.values import MODES, Preprocessing
 
 Picture = str | bytes | Array
 """A path, the content of a file, or pixels of height x width x channels."""

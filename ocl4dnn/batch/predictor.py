@@ -16,7 +16,7 @@ from ocl4dnn.engine.stream import Options
 from ocl4dnn.errors import Error
 from ocl4dnn.files.archives import Array
 from ocl4dnn.model import quoted
-from ocl4dnn.pictures.decoding import Preprocessing, as_mean, read_mean
+from ocl4dnn.pictures.values import Preprocessing, as_mean, read_mean
 from ocl4dnn.runtime.process import claim_process
 
 File = str | os.PathLike[str] | bytes

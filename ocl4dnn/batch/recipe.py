@@ -17,7 +17,7 @@ from ocl4dnn.layers.python import import_modules
 from ocl4dnn.model import TEST, read_net
 from ocl4dnn.net import Net
 from ocl4dnn.ops.tensor import Shape
-from ocl4dnn.pictures.decoding import Preprocessing
+from ocl4dnn.pictures.values import Preprocessing
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,14 +15,14 @@ from ocl4dnn.cli.options import (
     not_negative,
     output_file,
 )
-from ocl4dnn.errors import Error
-from ocl4dnn.net import Net
+from ocl4dnn.errors import Error, for_command
 from ocl4dnn.regression import recording
 from ocl4dnn.regression.case import DESCRIPTION, Case, find_cases
 from ocl4dnn.regression.checking import check, for_precision
 from ocl4dnn.regression.description import Description
 from ocl4dnn.regression.outcome import LayerOutcome, Outcome
 from ocl4dnn.regression.stepping import starting_values, walk
+from ocl4dnn.regression.verdict import check_case, run_of, sides
 from ocl4dnn.runtime.discovery import open_device
 
 _SETTLED_BY_CASE = ("input", "shape", "seed", "mean", "scale", "channel_order", "keep_size", "phase", "level", "stage")
@@ -56,7 +56,7 @@ def main(args: argparse.Namespace) -> int:
         open_device(device)  # so that a wrong one is one mistake, and not one for each case
     outcomes: list[Outcome] = []
     errors: dict[str, str] = {}
-    updated: list[str] = []
+    updated: dict[str, list[str]] = {}  # each folder with its warnings
     for target in targets:
         try:
             if outcome := _check_and_update(target, args, updated):
@@ -65,7 +65,7 @@ def main(args: argparse.Namespace) -> int:
                 outcomes.append(outcome if args.report else outcome.without_arrays())
         except Error as error:
             complain(error)
-            errors[str(target)] = str(error)
+            errors[str(target)] = for_command(error)
     failed = [outcome for outcome in outcomes if outcome.failures]
     if args.report:
         from ocl4dnn.cli.report import write_report
@@ -73,7 +73,8 @@ def main(args: argparse.Namespace) -> int:
         write_report(args.report, outcomes, errors)
     if args.json:
         cases = [outcome.as_json() for outcome in outcomes]
-        printing.print_json({"passed": not failed and not errors, "cases": cases, "errors": errors, "updated": updated})
+        changed = {"updated": list(updated), "warnings": [text for texts in updated.values() for text in texts]}
+        printing.print_json({"passed": not failed and not errors, "cases": cases, "errors": errors, **changed})
     else:
         printing.facts(("Updated", folder) for folder in updated)
         if len(targets) > 1:
@@ -99,17 +100,17 @@ def _require_consistent(args: argparse.Namespace, targets: list[Path]) -> None:
             raise Error(f"--{name.replace('_', '-')} applies to a prototxt; a case has its own inputs and state")
 
 
-def _check_and_update(target: Path, args: argparse.Namespace, updated: list[str]) -> Outcome | None:
+def _check_and_update(target: Path, args: argparse.Namespace, updated: dict[str, list[str]]) -> Outcome | None:
     if _is_net(target):
         return _check_net(target, args)
     case = Case.read(target)
     net, start = case.open(args.weights, device=args.device, precision=args.precision, python_layers=args.python_layers)
-    rules = _rules(case.description, args)
-    subject = [("Case", str(target))] + [("Weights", args.weights)] * bool(args.weights)
     if args.against is not None:
         reference, _ = case.open(args.weights, device=args.against, python_layers=args.python_layers)
-        layers = check(net, start, dict(walk(reference, start)), replace(rules, sample={}), isolate=args.isolate)
-        return Outcome(str(target), [*subject, *_sides(_run_of(reference), net, args)], layers)
+        rules = for_precision(replace(case.description, sample={}), args.precision, args.tolerance)
+        layers = check(net, start, dict(walk(reference, start)), rules, isolate=args.isolate)
+        subject = [("Case", str(target))] + [("Weights", args.weights)] * bool(args.weights)
+        return Outcome(str(target), [*subject, *sides(run_of(reference), net, args.isolate)], layers)
     try:
         expected = case.expected(net._graph)
     except Error:
@@ -117,11 +118,12 @@ def _check_and_update(target: Path, args: argparse.Namespace, updated: list[str]
             raise
         outcome = None  # the net has changed, or the values are lost
     else:
-        facts = [*subject, *_sides(case.description.oracle or "the recording", net, args)]
-        outcome = Outcome(str(target), facts, check(net, start, expected, rules, isolate=args.isolate))
+        options = {"isolate": args.isolate, "tolerance": args.tolerance, "weights": args.weights}
+        outcome = check_case(case, net, start, expected, **options)
     if args.update and (outcome is None or outcome.failures):
-        recording.update(case, net, start)
-        updated.append(str(target))
+        updated[str(target)] = recording.update(case, net, start)
+        for warning in updated[str(target)]:
+            printing.warn(warning)
     return outcome
 
 
@@ -130,21 +132,9 @@ def _check_net(path: Path, args: argparse.Namespace) -> Outcome:
     loaded = load(argparse.Namespace(**given))
     reference, _ = open_net(argparse.Namespace(**given | {"device": args.against or args.device, "precision": "fp32"}))
     start = starting_values(reference, {name: item.values for name, item in loaded.inputs.items()})
-    layers = check(loaded.net, start, dict(walk(reference, start)), _rules(Description(), args), isolate=args.isolate)
-    return Outcome(str(path), [*loaded.facts()[:-1], *_sides(_run_of(reference), loaded.net, args)], layers)
-
-
-def _rules(description: Description, args: argparse.Namespace) -> Description:
-    rules = for_precision(description, args.precision)
-    return rules if args.tolerance is None else replace(rules, tolerance=args.tolerance)
-
-
-def _run_of(net: Net) -> str:
-    return f"{net.device}, {net._options.precision}"
-
-
-def _sides(expected: str, net: Net, args: argparse.Namespace) -> list[tuple[str, str]]:
-    return [("Expected", expected), ("Actual", _run_of(net) + (", each layer in isolation" if args.isolate else ""))]
+    rules = for_precision(Description(), args.precision, args.tolerance)
+    layers = check(loaded.net, start, dict(walk(reference, start)), rules, isolate=args.isolate)
+    return Outcome(str(path), [*loaded.facts()[:-1], *sides(run_of(reference), loaded.net, args.isolate)], layers)
 
 
 def _show(outcome: Outcome, *, brief: bool, several: bool) -> None:
@@ -160,7 +150,7 @@ def _show(outcome: Outcome, *, brief: bool, several: bool) -> None:
     print()
     printing.line(outcome.summary, ", and in the first of them:" if failures else "")
     if failures:
-        for text in failures[0].explanation():
+        for text in outcome.explanation():
             printing.line(f"  {text}")
         printing.line(printing.Styled(f"first divergence: {failures[0].name}", "bold red"))
     else:

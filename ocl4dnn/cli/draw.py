@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ocl4dnn.cli import maps
 from ocl4dnn.cli.inputs import preprocessing
 from ocl4dnn.cli.loading import Loaded
 from ocl4dnn.errors import Error
 from ocl4dnn.files.archives import Array
 from ocl4dnn.files.atomic import atomic_write
+from ocl4dnn.inspection import maps
 from ocl4dnn.inspection.results import Result
 from ocl4dnn.model.wording import printable
 from ocl4dnn.ops.tensor import format_shape

@@ -38,6 +38,10 @@ def line(*parts: Cell) -> None:
     _console().print(Text.assemble(*map(_text, parts)), soft_wrap=True)
 
 
+def warn(text: str) -> None:
+    print("ocl4dnn: warning:", escaped(text), file=sys.stderr)
+
+
 def facts(pairs: Iterable[tuple[str, str]]) -> None:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="bold", no_wrap=True)

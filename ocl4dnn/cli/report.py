@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from PIL import Image
 
-from ocl4dnn.cli import maps
 from ocl4dnn.files.atomic import atomic_write
+from ocl4dnn.inspection import maps
 from ocl4dnn.model.wording import escaped
-from ocl4dnn.regression.differences import gaps
+from ocl4dnn.regression.differences import gaps, scales
 from ocl4dnn.regression.outcome import Comparison, LayerOutcome, Outcome
 
 _MOST_CHANNELS = 9
@@ -37,7 +37,8 @@ dt, figcaption, .quiet { color: var(--soft); } dd { margin: 0; }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums; }
 th, td { text-align: left; padding: .15rem .6rem; border-bottom: 1px solid var(--faint); }
 :is(th, td):nth-child(1), :is(th, td):nth-child(n+4):nth-child(-n+6) { text-align: right; white-space: nowrap; }
-tr.ok td:last-child { color: var(--ok); } tr.bad td:last-child { color: var(--bad); font-weight: 600; }
+tr.ok td:nth-child(7) { color: var(--ok); } tr.bad td:nth-child(7) { color: var(--bad); font-weight: 600; }
+td:nth-child(7) { white-space: nowrap; } td:last-child { color: var(--soft); font-size: 13px; }
 summary { cursor: pointer; margin: 1rem 0 .5rem; font-weight: 600; }
 figure { margin: 0; } .maps { display: flex; flex-wrap: wrap; gap: 1rem; }
 .maps figure { flex: 1 1 14rem; } .maps img { width: 100%; }
@@ -68,11 +69,14 @@ def _section(outcome: Outcome, *, unfolded: bool) -> Iterator[str]:
     yield f"<h2>{_text(outcome.title)}</h2>"
     if outcome.failures:
         first = outcome.failures[0]
-        lines = "<br>".join(map(_text, [*first.explanation(), outcome.summary]))
+        lines = "<br>".join(map(_text, [*outcome.explanation(), outcome.summary]))
         yield f'<p class="verdict bad"><b>first divergence: {_text(first.name)}</b><br>{lines}</p>'
     else:
         yield f'<p class="verdict ok"><b>no divergence</b><br>{outcome.summary}</p>'
     yield "<dl>" + "".join(f"<dt>{name}</dt><dd>{_text(value)}</dd>" for name, value in outcome.facts) + "</dl>"
+    yield f"<details{' open' * unfolded}><summary>Layers</summary>"
+    yield from _table(outcome.layers)
+    yield "</details>"
     yield f"<details{' open' * unfolded}><summary>Error against depth</summary>"
     yield from _plot(outcome.layers)
     yield "</details>"
@@ -81,16 +85,14 @@ def _section(outcome: Outcome, *, unfolded: bool) -> Iterator[str]:
         yield from _maps(layer, comparison)
     if len(outcome.failures) > len(drawn):
         yield f'<p class="quiet">Only the first {len(drawn)} layers that fail are drawn.</p>'
-    yield f"<details{' open' * unfolded}><summary>Layers</summary>"
-    yield from _table(outcome.layers)
-    yield "</details>"
 
 
 def _table(layers: Sequence[LayerOutcome]) -> Iterator[str]:
-    yield "<table><tr><th>#<th>Layer<th>Type<th>Error<th>Fused<th>Tolerance<th>Verdict</tr>"
+    yield "<table><tr><th>#<th>Layer<th>Type<th>Error<th>Fused<th>Tolerance<th>Verdict<th>Kernel</tr>"
     for layer in layers:
         kind = "bad" if layer.failed else "ok" if layer.comparisons else "quiet"
         cells = [str(layer.position), layer.name, layer.type, *layer.figures(), layer.verdict]
+        cells.append(", ".join(layer.kernels))
         yield f'<tr class="{kind}">' + "".join(f"<td>{_text(cell)}</td>" for cell in cells) + "</tr>"
     yield "</table>"
 
@@ -136,23 +138,26 @@ def _maps(layer: LayerOutcome, comparison: Comparison) -> Iterator[str]:
     if expected.shape != actual.shape or not expected.size:
         yield f"<p>{_text(str(comparison))}</p>"
         return
-    gap = gaps(actual, expected)
+    own_scales = scales(expected)
+    gap = gaps(actual, expected) / own_scales
     item = int(np.unravel_index(gap.argmax(), gap.shape)[0]) if gap.ndim else 0
     wanted, got, errors = (maps.planes_of(array, item) for array in (expected, actual, gap))
     channels = np.sort(np.argsort(-errors.max(axis=(1, 2)), kind="stable")[:_MOST_CHANNELS])
-    which = f" Channels {', '.join(map(str, channels))} of {len(errors)}, in item {item}." if len(errors) > 1 else ""
+    which = f" The {len(channels)} worst of {len(errors)} channels, in item {item}." if len(errors) > 1 else ""
     colour = " Green is NaN or an infinity." if not np.isfinite(got + wanted).all() else ""
     yield f'<p>{_text(str(comparison))}. <span class=quiet>{which}{colour}</span></p><div class="maps">'
-    scale = maps.colour_scale(wanted[channels])
+    ordinary = np.abs(wanted[channels]) <= np.min(own_scales)  # an outlier would leave all else one colour
+    scale = maps.colour_scale(wanted[channels][ordinary])
+    labels = [f"channel {channel}" for channel in channels] if len(errors) > 1 else []
     worst = maps.colour_scale(errors)[1]
     for title, planes, (low, high, colours) in (
         ("Expected", wanted, scale),
         ("Actual", got, scale),
         ("Difference", errors, (0.0, worst, maps.ERROR)),
     ):
-        source = _data_address(maps.grid(planes[channels], low, high, colours, _MAP_SIDE))
-        yield f'<figure><img alt="{title}" src="{source}"><figcaption>{title}, {low:.3g} to {high:.3g}</figcaption>'
-        yield "</figure>"
+        source = _data_address(maps.grid(planes[channels], low, high, colours, _MAP_SIDE, labels))
+        yield f'<figure><img alt="{title}" src="{source}"><figcaption>{title}, {low:.3g} to {high:.3g}'
+        yield f"{' of the scale' * (planes is errors)}</figcaption></figure>"
     yield "</div>"
 
 

@@ -17,6 +17,7 @@ class PluginKernel(Op):
 
     name: str
     code: str = field(repr=False)
+    parameter_types: tuple[str, ...] = field(repr=False)
     sources: tuple[Tensor, ...]
     targets: tuple[Tensor, ...]
     scalars: tuple[int | float, ...]
@@ -40,13 +41,21 @@ class PluginKernel(Op):
             OCL4DNN_KERNEL=self.name,
             OCL4DNN_TAKES="".join(f", {parameter}" for parameter in takes),
             OCL4DNN_PASSES=", ".join(passes),
+            OCL4DNN_TYPES=", ".join([*self.parameter_types, *["local float *"] * bool(self.local_floats)]),
             OCL4DNN_PADDED=self.group is None,
             OCL4DNN_LOCAL=self.local_floats,
             **dict(self.constants),
         )
-        group = self.group or (min(64, device.max_group_size), 1, 1)[: len(self.grid)]
+        group = self.group or (self._group_width(device), 1, 1)[: len(self.grid)]
         arguments: list[Argument] = [(*self.grid, 1, 1, 1)[:4], *self.sources, *self.targets, *self.scalars]
         return [Launch(source, "ocl4dnn_entry", arguments, tuple(map(round_up, self.grid, group)), group)]
+
+    def _group_width(self, device: Capabilities) -> int:
+        """A kernel that asks for the size of its grid must get the true one, so its launch cannot be padded."""
+        widest = min(64, device.max_group_size)
+        if "get_global_size" in self.code or "get_num_groups" in self.code:
+            return next(width for width in range(widest, 0, -1) if self.grid[0] % width == 0)
+        return widest
 
     def _signature(self) -> tuple[list[str], list[str]]:
         """The parameters of the entry, and what it passes on."""

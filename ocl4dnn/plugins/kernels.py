@@ -9,6 +9,7 @@ from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Constant
 from ocl4dnn.ops.plugin import PluginKernel
 from ocl4dnn.ops.tensor import Tensor
+from ocl4dnn.plugins.signature import declared_types
 
 
 def launch(
@@ -25,7 +26,8 @@ def launch(
 ) -> Op:
     """One run of the kernel `name` in the OpenCL C text `source`.
 
-    The kernel takes a `global float *` for each of `reads` and `writes`, then the `scalars` as `int` or `float`.
+    The kernel takes a `const global float *` for each of `reads`, a `global float *` for each of `writes`, and then
+    the `scalars` as `int` or `float`.
     `constants` become macros. `grid` counts the work-items in up to three dimensions; by default there is one for
     each element of `writes[0]`. Give `group` only if the kernel depends on the size of its work-groups.
     With `local_floats`, its last parameter is a `local float *` to that many values for each group.
@@ -47,9 +49,9 @@ def launch(
         raise Error(f"kernel {name}: local memory belongs to a work-group, so local_floats needs a group")
     macros = tuple((key, _number(value, name)) for key, value in (constants or {}).items())
     values = tuple(_number(value, name) for value in scalars)
-    return PluginKernel(
-        name, source, sources, tuple(writes), values, macros, sizes, groups, int(_number(local_floats, name))
-    )
+    types = tuple(declared_types(source, name, len(sources), len(writes), values))
+    local = int(_number(local_floats, name))
+    return PluginKernel(name, source, types, sources, tuple(writes), values, macros, sizes, groups, local)
 
 
 def scratch(shape: Sequence[int]) -> Tensor:

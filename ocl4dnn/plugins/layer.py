@@ -5,7 +5,7 @@ import numbers
 import traceback
 from collections.abc import Iterator, Sequence
 
-from ocl4dnn.errors import Error
+from ocl4dnn.errors import Error, reworded
 from ocl4dnn.layers import base
 from ocl4dnn.model import Message
 from ocl4dnn.ops.base import Op
@@ -63,7 +63,7 @@ def _blamed(where: str) -> Iterator[None]:
     except Error as error:
         if str(error).startswith(where):
             raise
-        raise Error(f"{where}: {error}") from error
+        raise reworded(error, before=f"{where}: ") from error
     except Exception as error:
         last = traceback.extract_tb(error.__traceback__)[-1]
         raise Error(f"{where}: {last.filename}:{last.lineno} raised {type(error).__name__}: {error}") from error

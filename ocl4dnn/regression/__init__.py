@@ -1,1 +1,5 @@
-"""Recording every layer's tops, and checking a net against them. docs/regression.md describes the format."""
+"""Recording a net's values, and finding the first layer that differs from them. See docs/regression.md."""
+
+from ocl4dnn.regression.api import Result, check, record
+
+__all__ = ["Result", "check", "record"]

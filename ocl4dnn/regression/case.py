@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,20 @@ PARAMS = "params.tsv"
 INPUTS = "inputs.npz"
 EXPECTED = "expected.npz"
 OVERWRITTEN = "overwritten.npz"
+PROVENANCE = "provenance.json"
+
+
+def is_case(folder: Path) -> bool:
+    """Whether a folder's case.yaml is ours, even if it is damaged. Other tools use that name too."""
+    if (folder / NET).exists():
+        return True
+    try:
+        if re.search(rb"(?m)^net:.*prototxt", (folder / DESCRIPTION).read_bytes()):
+            return True
+        read_description(folder / DESCRIPTION)
+    except (Error, OSError):
+        return False
+    return (folder / EXPECTED).exists()
 
 
 def find_cases(path: Path) -> list[Path]:
@@ -54,8 +69,15 @@ class Case:
     def read(cls, folder: Path) -> "Case":
         return cls(folder, read_description(folder / DESCRIPTION))
 
+    def files(self) -> dict[str, Path]:
+        """Every file that the results depend on, by its role. Some need not exist."""
+        about = self.description
+        names = {"net": about.net, "weights": about.weights or WEIGHTS, "seeded weights": PARAMS, "inputs": INPUTS}
+        names |= {"expected values": EXPECTED, "overwritten values": OVERWRITTEN}
+        return {role: self.folder / name for role, name in names.items()}
+
     def graph(self) -> Graph:
-        """Needs no device."""
+        """The wired layers, for which no device is needed."""
         about = self.description
         return Graph(read_net(self.folder / about.net, about.phase, about.level, about.stages))
 

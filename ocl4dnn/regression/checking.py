@@ -14,6 +14,7 @@ from ocl4dnn.regression import differences, ties
 from ocl4dnn.regression.description import Description, Sample, matches
 from ocl4dnn.regression.differences import Difference
 from ocl4dnn.regression.outcome import Comparison, LayerOutcome
+from ocl4dnn.regression.passes import forget_states, kernel_names, kernels_of_last_pass
 from ocl4dnn.regression.stepping import feed, run_layer, stored_names
 
 LOW_PRECISION_TOLERANCE = 1e-2
@@ -21,12 +22,15 @@ MOST_KEPT = 8
 """Failures whose arrays are kept, for pictures."""
 
 
-def for_precision(rules: Description, precision: str) -> Description:
-    """tf32 and fp16 keep three decimal digits, so no blob can be held to the bounds of fp32."""
-    if precision == "fp32":
-        return rules
-    tolerances = {name: max(value, LOW_PRECISION_TOLERANCE) for name, value in rules.tolerances.items()}
-    return replace(rules, tolerance=max(rules.tolerance, LOW_PRECISION_TOLERANCE), tolerances=tolerances, exact=[])
+def for_precision(rules: Description, precision: str, tolerance: float | None = None) -> Description:
+    """tf32 and fp16 keep three decimal digits, so no blob can be held to the bounds of fp32.
+
+    A given `tolerance` takes the place of the general one, whatever the precision.
+    """
+    if precision != "fp32":
+        wider = {name: max(value, LOW_PRECISION_TOLERANCE) for name, value in rules.tolerances.items()}
+        rules = replace(rules, tolerance=max(rules.tolerance, LOW_PRECISION_TOLERANCE), tolerances=wider, exact=[])
+    return rules if tolerance is None else replace(rules, tolerance=tolerance)
 
 
 def check(
@@ -60,6 +64,7 @@ class _Checker:
 
     def run_layers(self, isolate: bool) -> bool:
         """Returns whether every layer could run."""
+        forget_states(self._net)
         for node in self._graph.nodes:
             bottoms = [self._values[value] for value in node.bottoms]
             try:
@@ -70,6 +75,8 @@ class _Checker:
                 for layer in self.layers[node.position :]:  # the divergence is the news, and not what it broke
                     layer.excuse = "not run"
                 return False
+            if node.tops and not node.is_input:
+                self.layers[node.position].kernels = kernel_names(kernels_of_last_pass(self._net), node.position)
             self._judge_tops(node, tops, isolate)
         return True
 
@@ -104,17 +111,20 @@ class _Checker:
                     self.layers[node.position].comparisons.append(self._compare(value, results[value], fused=True))
 
     def _forward(self, blobs: list[str]) -> dict[Value, Array]:
+        forget_states(self._net)
         feed(self._net, {value.name: array for value, array in self._start.items()})
         return {self._graph.final[name]: array.copy() for name, array in self._net.forward(blobs).items()}
 
     def _kernel_results(self) -> list[str]:
         """The blobs that the last pass had in memory. Asking for others would undo its fusion."""
         ends = {node.position for node in self._graph.nodes if node.layer.ends_on_host}
-        for plan in next(reversed(self._net._passes.values())).plans:
-            for stage in plan.routine.stages:
-                *others, last = dict.fromkeys([origin.position for origin in stage.op.origins] or [0])
-                ends.add(last)
-                self.layers[last].fused_with += [self.layers[position].name for position in others]
+        kernels = kernels_of_last_pass(self._net)
+        for kernel in kernels:
+            *others, last = kernel.layers or [0]
+            ends.add(last)
+            self.layers[last].fused_with += [self.layers[position].name for position in others]
+        for layer in self.layers:
+            layer.fused_kernels = kernel_names(kernels, layer.position)
         return [name for name, value in self._graph.final.items() if value.writer in ends and self._is_compared(value)]
 
     def _named(self, patterns: list[str], value: Value) -> bool:

@@ -17,7 +17,8 @@ from ocl4dnn.files.archives import Array
 from ocl4dnn.model import TEST, TRAIN, quoted, suggestion
 from ocl4dnn.ops.tensor import Shape
 
-VERSION = 1
+VERSION = 2
+"""Version 2 adds the key `blobs`."""
 TOLERANCE = 1e-4
 
 
@@ -50,6 +51,8 @@ class Description:
     phase: int = TEST
     level: int = 0
     stages: list[str] = field(default_factory=list)
+    blobs: list[str] = field(default_factory=list)
+    """Patterns for the blobs that are stored besides the outputs. Without any, all are."""
     tolerance: float = TOLERANCE
     tolerances: dict[str, float] = field(default_factory=dict)
     skip: list[str] = field(default_factory=list)
@@ -65,7 +68,7 @@ class Description:
         return matching[-1] if matching else self.tolerance
 
     def require_known_blobs(self, names: Collection[str], file: Path) -> None:
-        for key in ("tolerances", "skip", "exact", "detections", "sample"):
+        for key in ("blobs", "tolerances", "skip", "exact", "detections", "sample"):
             for pattern in getattr(self, key):
                 if pattern not in names and not matches([pattern], names):
                     raise Error(f"{file}: {key}: the net has no blob {quoted(pattern)}{suggestion(pattern, names)}")
@@ -220,6 +223,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "phase": _phase,
     "level": lambda value: whole(value, -(2**31), 2**31 - 1),
     "stages": _names,
+    "blobs": _names,
     "tolerance": _tolerance,
     "tolerances": _by_blob(_tolerance),
     "skip": _names,

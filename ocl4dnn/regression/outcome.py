@@ -33,7 +33,7 @@ class Comparison:
         return {"blob": self.blob, "plan": plan, **asdict(self.difference), **verdict}
 
 
-@dataclass
+@dataclass(eq=False)
 class LayerOutcome:
     name: str
     type: str
@@ -44,6 +44,9 @@ class LayerOutcome:
     unchecked_before: list[str] = field(default_factory=list)
     """Layers that feed this one with no comparison in between."""
     fused_with: list[str] = field(default_factory=list)
+    kernels: list[str] = field(default_factory=list)
+    """The kernels that compute the layer alone."""
+    fused_kernels: list[str] = field(default_factory=list)
 
     @property
     def failed(self) -> bool:
@@ -77,6 +80,8 @@ class LayerOutcome:
         if worst.difference.index is not None:
             bound = f"over the tolerance of {worst.tolerance:.2g}" if worst.tolerance else "but it must be exact"
             lines.append(f"the error is {worst.difference.error:.2g}, {bound}")
+        if kernels := self.fused_kernels if worst.fused else self.kernels:
+            lines.append(f"the kernel{'s are' if len(kernels) > 1 else ' is'} {', '.join(kernels)}")
         if worst.fused:
             company = f", whose kernel also computes {', '.join(self.fused_with)}" if self.fused_with else ""
             lines.append(f"the layer passes alone, and fails in the fused plan{company}")
@@ -87,7 +92,8 @@ class LayerOutcome:
 
     def as_json(self) -> dict[str, Any]:
         comparisons = [item.as_json() for item in self.comparisons]
-        return {"name": self.name, "type": self.type, "verdict": self.verdict, "comparisons": comparisons}
+        kernels = {"kernels": self.kernels, "fused_kernels": self.fused_kernels}
+        return {"name": self.name, "type": self.type, "verdict": self.verdict, **kernels, "comparisons": comparisons}
 
 
 def _figure(error: float) -> str:
@@ -100,6 +106,8 @@ class Outcome:
     facts: list[tuple[str, str]]
     """What was compared with what."""
     layers: list[LayerOutcome]
+    changes: list[str] | None = None
+    """Since the recording, if a layer fails and the case says how it was made."""
 
     @property
     def failures(self) -> list[LayerOutcome]:
@@ -113,6 +121,15 @@ class Outcome:
         error = max(item.difference.error for layer in compared for item in layer.comparisons)
         return f"{len(compared)} of {len(self.layers)} layers compared, and the largest error is {error:.2g}"
 
+    def explanation(self, layer: LayerOutcome | None = None) -> list[str]:
+        """Lines on why a layer failed, by default the first."""
+        lines = (layer or self.failures[0]).explanation()
+        if self.changes is None or layer not in (None, self.failures[0]):
+            return lines
+        if not self.changes:
+            return [*lines, "the library's version, the device, the driver and the files are as recorded"]
+        return lines + [f"changed since the recording: {change}" for change in self.changes]
+
     def without_arrays(self) -> "Outcome":
         bare = [replace(x, comparisons=[replace(item, arrays=None) for item in x.comparisons]) for x in self.layers]
         return replace(self, layers=bare)
@@ -122,4 +139,5 @@ class Outcome:
         if self.failures and (worst := self.failures[0].worst()):
             first = {"layer": self.failures[0].name, **worst.as_json()}
         layers = [layer.as_json() for layer in self.layers]
-        return {"case": self.title, "passed": not self.failures, "first_divergence": first, "layers": layers}
+        verdict = {"passed": not self.failures, "first_divergence": first, "changes": self.changes}
+        return {"case": self.title, **verdict, "layers": layers}

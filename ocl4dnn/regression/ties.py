@@ -6,7 +6,7 @@ import numpy as np
 
 from ocl4dnn.executor.wiring import Node
 from ocl4dnn.files.archives import Array
-from ocl4dnn.regression.differences import Difference, elementwise, gaps, largest, worst_of
+from ocl4dnn.regression.differences import Difference, elementwise, gaps, scales, worst_of
 
 RunLayer = Callable[[Sequence[Array]], list[Array]]
 
@@ -28,7 +28,7 @@ def indices(node: Node, bottoms: Sequence[Array], actual: Array, expected: Array
         windows = _windows(bottoms, run)
         ours, theirs = (_pooled_values(bottoms, array, windows) for array in (actual, expected))
     gap = np.where(actual == expected, 0, np.where(np.isnan(ours + theirs), np.inf, gaps(ours, theirs)))
-    return worst_of(gap, largest(bottoms[0]), actual, expected)
+    return worst_of(gap / scales(theirs, among=bottoms[0]), actual, expected)
 
 
 def _pick(values: Array, places: Array, axis: int) -> Array:

@@ -9,7 +9,8 @@ from PIL import Image
 
 import ocl4dnn
 from ocl4dnn.cli import main
-from ocl4dnn.pictures.decoding import Preprocessing, open_picture, to_pixels
+from ocl4dnn.pictures.decoding import open_picture, to_pixels
+from ocl4dnn.pictures.values import Preprocessing
 from tests.conftest import ROOT
 from tests.harness import input_layer
 

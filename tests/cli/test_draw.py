@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ocl4dnn.cli import maps
+from ocl4dnn.inspection import maps
 from tests.cli.commands import SHAPES, STAR, layer, ocl4dnn, refusal, write_array, write_net
 from tests.harness import input_layer
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from ocl4dnn.regression.differences import detections, unordered_rows
+from ocl4dnn.regression.differences import detections, elementwise, unordered_rows
 from tests.cli.commands import layer, write_array, write_net
 from tests.harness import input_layer
 from tests.regression.cases import alter, append, failing, record, verdicts
@@ -86,3 +86,33 @@ def test_a_score_at_the_threshold_may_be_on_either_side():
 def test_proposals_are_compared_in_any_order():
     assert unordered_rows(ROWS[::-1], ROWS).error == 0
     assert unordered_rows(ROWS[[0, 1, 1]], ROWS).error > 0.1
+
+
+@pytest.mark.parametrize("outliers", [[np.finfo(np.float32).min] * 9, [1e4], [1e9, -3e8], [1e30, 1e7]], ids=str)
+@pytest.mark.parametrize("size", [1, 1e-6])
+def test_outliers_hide_no_other_error(outliers, size):
+    expected = np.float32([*outliers, 0, size, 2 * size])
+    for index, wanted in ((-3, 0.5), (-2, 0.5)):
+        actual = expected.copy()
+        actual[index] += size
+        assert elementwise(actual, expected).error == pytest.approx(wanted)
+    assert elementwise(expected * np.float32(1 - 1e-6), expected).error < 2e-6
+    assert elementwise(np.float32([*np.divide(outliers, 2), *expected[-3:]]), expected).error == pytest.approx(0.5)
+
+
+def test_small_values_of_an_ordinary_blob_keep_its_scale():
+    for expected in ([1, 1e-12, 0], [255, 1e-5, 0], [5000, 700, 1e-4]):
+        assert elementwise(np.add(expected, 1e-6 * expected[0]), np.array(expected)).error == pytest.approx(1e-6)
+    assert elementwise(np.float32([1e9, 500]), np.float32([1e9, 0])).error == 500
+
+
+def test_an_outlier_hides_no_changed_row_and_no_wrong_index(tmp_path):
+    rows = ROWS.copy()
+    rows[0, 6] = 1e9
+    moved = rows[::-1].copy()
+    moved[1, 5] += 0.09
+    assert detections(moved, rows, 1e-4).error > 0.05 and unordered_rows(moved, rows).error > 0.01
+    net = write_net(tmp_path, input_layer("x", 1, 3), layer("y", "ArgMax", "x", extra="argmax_param { axis: 1 }"))
+    case = record(tmp_path, net, "--input", write_array(tmp_path, [[5, 1, -1e30]]))
+    alter(case, "y", np.ones_like)
+    assert failing(case) == ["y"]

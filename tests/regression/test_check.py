@@ -1,14 +1,16 @@
 import html.parser
+import json
 import re
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import ImageDraw
 
 from ocl4dnn import plan
 from ocl4dnn.layers import registry
-from tests.cli.commands import NETS, SHAPES, STAR, layer, ocl4dnn, refusal, write_net
+from tests.cli.commands import NETS, SHAPES, STAR, layer, ocl4dnn, refusal, write_array, write_net
 from tests.harness import input_layer
 from tests.regression.cases import HALVE_PLUGIN, alter, altered_weights, append, failing, record, verdicts
 
@@ -77,7 +79,7 @@ def test_a_gap_in_the_recording_is_admitted(case):
     altered_weights(case / "weights.caffemodel")
     result = ocl4dnn("check", case, code=1)
     assert result.row("conv2")[-2:] == ["not", "recorded"]
-    assert result.out.endswith("not compared: conv2\nfirst divergence: relu2\n")
+    assert "not compared: conv2\n" in result.out and result.out.endswith("first divergence: relu2\n")
 
 
 def test_two_live_runs_need_no_recording(case):
@@ -145,3 +147,43 @@ def test_the_report_is_one_page_on_which_names_stay_text(tmp_path):
 )
 def test_outside_cases_pass(shared, name):
     assert ocl4dnn("check", shared / "cases" / name).out.endswith("no divergence\n")
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "RNN"])
+def test_a_recurrent_layer_starts_every_run_from_zeros(tmp_path, kind):
+    fill = 'recurrent_param { num_output: 3 weight_filler { type: "gaussian" std: 0.5 } }'
+    net = write_net(
+        tmp_path, input_layer("x", 4, 2, 5), input_layer("cont", 4, 2), layer("h", kind, "x cont", extra=fill)
+    )
+    case = record(tmp_path, net, "--input", f"cont={write_array(tmp_path, np.ones((4, 2)))}")
+    assert verdicts(case) == {"h": "ok"}
+    recorded = np.load(case / "expected.npz")["h"]
+    alter(case, "h", np.negative)
+    ocl4dnn("check", case, "--update")
+    np.testing.assert_array_equal(np.load(case / "expected.npz")["h"], recorded)
+
+
+def test_a_failure_names_its_kernel_and_what_has_changed(case):
+    assert (
+        "the precision was fp32, and is fp16" in ocl4dnn("check", case, "--precision=fp16", "--tolerance=0", code=1).out
+    )
+    recorded = json.loads((case / "provenance.json").read_text())
+    kernels = recorded["kernels"]["conv2@1"]
+    recorded["setting"]["driver"], recorded["kernels"]["conv2@1"] = "0.9", ["other (one)"]
+    (case / "provenance.json").write_text(json.dumps(recorded))
+    altered_weights(case / "weights.caffemodel")
+    out = ocl4dnn("check", case, code=1).out
+    assert re.search(r"conv|winograd", kernels[-1]) and f" {', '.join(kernels)}\n" in out
+    changes = re.findall("changed since the recording: (.{18})", out)
+    assert changes == ["the driver was 0.9", "the file of the we", "the layer ran on o"]
+    (case / "provenance.json").write_text("[]")
+    assert "provenance.json: is damaged" in ocl4dnn("check", case, code=1).out
+
+
+def test_the_report_begins_with_the_table_and_labels_its_channels(tmp_path, monkeypatch):
+    labels = []
+    monkeypatch.setattr(ImageDraw.ImageDraw, "text", lambda _, place, text, *rest, **more: labels.append(text))
+    weights = altered_weights(tmp_path / "altered.caffemodel")
+    ocl4dnn("check", CAFFES, "--weights", weights, "--isolate", "--report", tmp_path / "report.html", code=1)
+    page = (tmp_path / "report.html").read_text()
+    assert page.index("<table") < page.index("<svg") < page.index("<img") and labels.count("channel 5") == 3

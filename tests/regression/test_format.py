@@ -30,7 +30,7 @@ def test_only_a_star_is_special_and_the_last_match_counts(tmp_path):
     ("text", "message"),
     [
         ("", "must hold keys"),
-        ("novelty: 1\nversion: 2", "version: 2 is newer than 1"),
+        ("novelty: 1\nversion: 3", "version: 3 is newer than 2"),
         ("tolerence: 1", 'did you mean "tolerance"'),
         ("tolerance: 0,001", '"0,001" is not a number'),
         ("tolerance: nan", "not a number"),

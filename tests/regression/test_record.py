@@ -1,6 +1,7 @@
 import errno
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,7 +49,8 @@ def test_only_force_overwrites_and_only_the_cases_files(tmp_path):
     before = contents(case)
     assert "--force" in refusal("record", POOL, "--out", case) and contents(case) == before
     record(tmp_path, POOL, "--force")
-    assert sorted(os.listdir(case)) == ["case.yaml", "expected.npz", "inputs.npz", "net.prototxt", "notes.txt"]
+    own = {"case.yaml", "expected.npz", "inputs.npz", "net.prototxt", "provenance.json"}
+    assert set(os.listdir(case)) == own | {"notes.txt"}
     record(tmp_path, case / "net.prototxt", "--force", "--link")
     ocl4dnn("check", case)
 
@@ -90,7 +92,9 @@ def test_update_keeps_edits_and_leaves_passing_cases_alone(tmp_path):
     assert contents(case) == before
     altered_weights(case / "weights.caffemodel")
     assert failing(case)[0] == "conv2"
-    assert "Updated" in ocl4dnn("check", case, "--update").out
+    updated = ocl4dnn("check", case, "--update")
+    assert "Updated" in updated.out and "replace an independent reference (Caffe, on two lines)" in updated.err
+    assert (case / "replaced-expected.npz").read_bytes() == before[Path("expected.npz")]
     assert set(verdicts(case).values()) == {"ok"}
     oracle, *rest = (case / "case.yaml").read_text().splitlines()
     assert oracle.startswith('oracle: "ocl4dnn on') and rest == text.splitlines()[3:]
@@ -102,7 +106,7 @@ def test_update_follows_a_renamed_blob_and_keeps_samples(tmp_path):
     alter(case, "mask", lambda mask: mask.ravel()[::5])
     (case / "net.prototxt").write_text(POOL.read_text().replace('top: "pool"', 'top: "pooled"'))
     assert 'no blob "pool"' in refusal("check", case)
-    ocl4dnn("check", case, "--update")
+    assert not ocl4dnn("check", case, "--update").err
     assert {name: array.size for name, array in np.load(case / "expected.npz").items()} == {"pooled": 12, "mask": 3}
     ocl4dnn("check", case)
 
@@ -133,3 +137,34 @@ def test_update_never_empties_a_case(tmp_path):
 def test_what_spoils_every_case_is_said_once_and_first(tmp_path):
     assert "no OpenCL device matches" in refusal("check", NETS / "cases", "--device", "abacus")
     assert not ocl4dnn("check", NETS / "cases", "--report", tmp_path / "no" / "a.html", code=2).out
+
+
+def test_the_first_blob_that_is_not_finite_is_named(tmp_path):
+    net = write_net(tmp_path, input_layer("x", 3), layer("log", "Log", "x"), layer("y", "ReLU", "log"))
+    result = ocl4dnn("record", net, "--input", write_array(tmp_path, [1, -1, 0]), "--out", tmp_path / "case")
+    (line,) = result.err.splitlines()
+    assert '2 of the 3 values of "log" are NaN or infinite' in line
+    alter(tmp_path / "case", "log", np.flip)
+    assert "NaN or infinite" in ocl4dnn("check", tmp_path / "case", "--update", "--json").json["warnings"][0]
+
+
+def test_chosen_and_sampled_blobs_find_a_fault_and_outlast_an_update(tmp_path):
+    def sizes():
+        return {name: array.size for name, array in np.load(case / "expected.npz").items()}
+
+    case = record(tmp_path, SHAPES, "--input", STAR, "--blob", "pool*", "--sample", 200)
+    recorded = sizes()
+    assert {"pool1", "pool2", "prob"} <= recorded.keys() and "conv1" not in recorded
+    assert 150 < recorded["pool1"] <= 200 and not (case / "overwritten.npz").exists()
+    assert verdicts(case)["pool1"] == "ok"
+    altered_weights(case / "weights.caffemodel")
+    assert failing(case)[0] == "pool2"
+    ocl4dnn("check", case, "--update")
+    assert sizes() == recorded and verdicts(case)["pool2"] == "ok"
+    assert 'did you mean "pool1"' in refusal("record", SHAPES, "--blob", "poool1", "--out", tmp_path / "other")
+
+
+def test_a_sample_meets_every_column_and_leaves_masks_whole(tmp_path):
+    case = record(tmp_path, POOL, "--sample", 3)
+    assert {name: array.size for name, array in np.load(case / "expected.npz").items()} == {"pool": 3, "mask": 12}
+    assert "step: 5" in (case / "case.yaml").read_text()

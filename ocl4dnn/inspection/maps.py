@@ -1,9 +1,10 @@
 """Blobs of any shape as coloured maps."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from ocl4dnn.files.archives import Array
 
@@ -14,6 +15,7 @@ SIGNED: Colours = ((24, 70, 150), (130, 175, 220), (248, 248, 248), (240, 150, 1
 ERROR: Colours = ((248, 248, 248), (250, 170, 90), (200, 20, 30))
 _NOT_FINITE = (0, 220, 90)
 _GAP = (120, 120, 128)
+_LABEL_WIDTH, _LABEL_HEIGHT = 76, 16
 
 
 def planes_of(values: Array, item: int = 0) -> Array:
@@ -44,18 +46,26 @@ def coloured(plane: Array, low: float, high: float, colours: Colours) -> Image.I
     return Image.fromarray(pixels.round().astype(np.uint8))
 
 
-def grid(planes: Array, low: float, high: float, colours: Colours, side: int) -> Image.Image:
-    """The planes row by row, in a picture of about `side` pixels along its longer edge."""
+def grid(
+    planes: Array, low: float, high: float, colours: Colours, side: int, labels: Sequence[str] = ()
+) -> Image.Image:
+    """The planes row by row, each below its label if it has one, in about `side` pixels along the longer edge."""
     count, height, width = planes.shape
     columns = min(count, math.ceil(math.sqrt(count * height / width)))
+    columns = min(columns, side // _LABEL_WIDTH) if labels else columns
     rows = math.ceil(count / columns)
     zoom = side / max(columns * width, rows * height)
     zoom = math.floor(zoom) if zoom >= 1 else zoom
     size = max(round(width * zoom), 1), max(round(height * zoom), 1)
-    sheet = Image.new("RGB", (columns * (size[0] + 1) + 1, rows * (size[1] + 1) + 1), _GAP)
+    strip = _LABEL_HEIGHT if labels else 0
+    across, down = max(size[0], _LABEL_WIDTH if labels else 0) + 1, size[1] + strip + 1
+    sheet = Image.new("RGB", (columns * across + 1, rows * down + 1), _GAP)
     for index, plane in enumerate(planes):
+        left, top = index % columns * across + 1, index // columns * down + 1
         tile = coloured(_shrunk(plane, zoom), low, high, colours).resize(size, Image.Resampling.NEAREST)
-        sheet.paste(tile, (index % columns * (size[0] + 1) + 1, index // columns * (size[1] + 1) + 1))
+        sheet.paste(tile, (left, top + strip))
+        if labels:
+            ImageDraw.Draw(sheet).text((left + 2, top), labels[index], "white", font_size=12)
     return sheet
 
 
