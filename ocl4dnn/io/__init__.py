@@ -2,7 +2,14 @@
 
 import importlib as _importlib
 
-from ocl4dnn.io.messages import array_to_blobproto, array_to_datum, blobproto_to_array, datum_to_array
+from ocl4dnn.io.messages import (
+    array_to_blobproto,
+    array_to_datum,
+    arraylist_to_blobprotovector_str,
+    blobproto_to_array,
+    blobprotovector_str_to_arraylist,
+    datum_to_array,
+)
 from ocl4dnn.io.pictures import load_image, oversample
 from ocl4dnn.io.resize import resize_image
 from ocl4dnn.io.transformer import Transformer
@@ -13,7 +20,9 @@ __all__ = [
     "Transformer",
     "array_to_blobproto",
     "array_to_datum",
+    "arraylist_to_blobprotovector_str",
     "blobproto_to_array",
+    "blobprotovector_str_to_arraylist",
     "datum_to_array",
     "load_image",
     "oversample",

@@ -1,10 +1,12 @@
 """Arrays from and to BlobProto and Datum messages."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import DecodeError
 
-from ocl4dnn.errors import Error
+from ocl4dnn.errors import BadValue, Error
 from ocl4dnn.model import Message, blob_to_array, schema
 from ocl4dnn.model.blobs import encode_blob
 from ocl4dnn.ops.constant import Array
@@ -12,14 +14,17 @@ from ocl4dnn.ops.tensor import format_shape
 
 
 def blobproto_to_array(blob: Message, return_diff: bool = False) -> Array:
-    """The values of a BlobProto, in float64 as in pycaffe."""
+    """Returns the values of a BlobProto, in float64 as in pycaffe."""
     if not hasattr(blob, "HasField"):
         raise Error(f"blobproto_to_array takes a caffe_pb2.BlobProto, not {type(blob).__name__}; parse the file first")
     if return_diff:
         gradients = type(blob).FromString(blob.SerializeToString())
         gradients.data[:] = blob.diff
         blob = gradients
-    return blob_to_array(blob).astype(np.float64)
+    try:
+        return blob_to_array(blob).astype(np.float64)
+    except Error as error:
+        raise BadValue(str(error)) from None
 
 
 def array_to_blobproto(arr: Any, diff: Any = None) -> Message:
@@ -29,10 +34,23 @@ def array_to_blobproto(arr: Any, diff: Any = None) -> Message:
     return blob
 
 
+def arraylist_to_blobprotovector_str(arraylist: Iterable[Any]) -> bytes:
+    vector = schema.message_class("BlobProtoVector")(blobs=[array_to_blobproto(array) for array in arraylist])
+    return bytes(vector.SerializeToString())
+
+
+def blobprotovector_str_to_arraylist(str: bytes) -> list[Array]:
+    try:
+        vector = schema.message_class("BlobProtoVector").FromString(str)
+    except (DecodeError, TypeError) as error:
+        raise Error(f"these are not the bytes of a BlobProtoVector: {error}") from None
+    return [blobproto_to_array(blob) for blob in vector.blobs]
+
+
 def array_to_datum(arr: Array, label: int | None = None) -> Message:
-    """A C x H x W array as a Datum: bytes if it is uint8, floats otherwise."""
+    """Stores a C x H x W array in a Datum: bytes if it is uint8, floats otherwise."""
     if arr.ndim != 3:
-        raise Error(f"a Datum holds C x H x W, not {format_shape(arr.shape)}")
+        raise BadValue(f"a Datum holds C x H x W, not {format_shape(arr.shape)}")
     values = {"data": arr.tobytes()} if arr.dtype == np.uint8 else {"float_data": arr.ravel().tolist()}
     channels, height, width = arr.shape
     return schema.message_class("Datum")(channels=channels, height=height, width=width, label=label, **values)
@@ -42,5 +60,5 @@ def datum_to_array(datum: Message) -> Array:
     values = np.frombuffer(datum.data, np.uint8).copy() if datum.data else np.array(datum.float_data, np.float64)
     shape = datum.channels, datum.height, datum.width
     if values.size != np.prod(shape):
-        raise Error(f"the Datum holds {values.size} values for {format_shape(shape)}; is it an encoded picture?")
+        raise BadValue(f"the Datum holds {values.size} values for {format_shape(shape)}; is it an encoded picture?")
     return values.reshape(shape)

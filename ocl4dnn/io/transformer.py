@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ocl4dnn.errors import Error
+from ocl4dnn.errors import BadValue, Error
 from ocl4dnn.io.resize import resize_image
 from ocl4dnn.model import quoted, suggestion
 from ocl4dnn.ops.constant import Array
@@ -50,7 +50,7 @@ class Transformer:
         elif values.ndim == len(item) == 3 and len(values) == item[0] and values.shape != item:
             values = resize_image(values.transpose(1, 2, 0), item[1:]).transpose(2, 0, 1)
         elif item not in (values.shape, (1, *values.shape)):
-            raise Error(
+            raise BadValue(
                 f"input {quoted(in_)}: the mean must be {item[0]} value(s) or {format_shape(item)}, but is "
                 f"{format_shape(values.shape)}"
             )
@@ -65,7 +65,7 @@ class Transformer:
         size = self._shape(in_)[2:]
         item = np.array(data, np.float32)
         if item.ndim < 2:
-            raise Error(f"input {quoted(in_)}: a picture is H x W x C, not {data!r:.80}")
+            raise BadValue(f"input {quoted(in_)}: a picture is H x W x C, not {data!r:.80}")
         if item.shape[:2] != size:
             item = resize_image(item, size)
         try:
@@ -77,7 +77,7 @@ class Transformer:
             item -= self.mean.get(in_, 0)
             item *= self.input_scale.get(in_, 1)
         except (ValueError, IndexError) as error:
-            raise Error(
+            raise BadValue(
                 f"input {quoted(in_)} of {format_shape(self._shape(in_))}: a picture of "
                 f"{format_shape(np.shape(data))} does not fit its transpose, channel swap or mean: {error}"
             ) from None

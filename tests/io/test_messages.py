@@ -59,3 +59,26 @@ def test_mistakes():
         io.blobproto_to_array(caffe_pb2.BlobProto(shape={"dim": [2]}, data=[1]))
     with pytest.raises(ocl4dnn.Error, match="encoded"):
         io.datum_to_array(caffe_pb2.Datum(data=b"\xff\xd8"))
+
+
+def test_a_list_of_arrays_round_trip():
+    arrays = [random(2, 3), random(4)]
+    content = io.arraylist_to_blobprotovector_str(arrays)
+    for got, want in zip(io.blobprotovector_str_to_arraylist(content), arrays, strict=True):
+        np.testing.assert_array_equal(got, want)
+    with pytest.raises(ocl4dnn.Error, match="BlobProtoVector"):
+        io.blobprotovector_str_to_arraylist(content[:-3])
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: io.array_to_datum(random(2, 3)),
+        lambda: io.blobproto_to_array(caffe_pb2.BlobProto(shape={"dim": [3]}, data=[1, 2])),
+        lambda: io.Transformer({"data": (1, 3, 2, 2)}).set_mean("data", [1, 2]),
+    ],
+)
+def test_what_pycaffe_raises_as_a_value_error_is_one(mistake):
+    with pytest.raises(ValueError) as caught:
+        mistake()
+    assert isinstance(caught.value, ocl4dnn.Error)
