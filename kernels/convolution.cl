@@ -2,17 +2,7 @@
 // Shapes and strides are (N, C, H, W) and pairs are (height, width). The target is channels-last.
 // Constants: SOURCE_TYPE, TARGET_TYPE, TRANSPOSED.
 #include "epilogue.h"
-
-// The input position that `tap` connects to `output`, or -1.
-INLINE int input_position(int output, int tap, int stride, int pad, int dilation, int size) {
-#if TRANSPOSED
-    const int spread = output + pad - tap * dilation;
-    const int position = spread >= 0 && spread % stride == 0 ? spread / stride : -1;
-#else
-    const int position = output * stride - pad + tap * dilation;
-#endif
-    return position < size ? position : -1;
-}
+#include "indices.h"
 
 kernel void convolution(TENSOR(const SOURCE_TYPE, source), int4 source_shape, int4 source_strides,
                         TENSOR(TARGET_TYPE, target), int4 target_shape, int target_pitch,
@@ -31,11 +21,11 @@ kernel void convolution(TENSOR(const SOURCE_TYPE, source), int4 source_shape, in
 
     float sum = 0.0f;
     for (int tap_y = 0; tap_y < window.s0; ++tap_y) {
-        const int row = input_position(y, tap_y, stride.s0, pad.s0, dilation.s0, source_shape.s2);
-        if (row < 0) continue;
+        const int row = input_position(TRANSPOSED, y, tap_y, stride.s0, pad.s0, dilation.s0);
+        if (row < 0 || row >= source_shape.s2) continue;
         for (int tap_x = 0; tap_x < window.s1; ++tap_x) {
-            const int column = input_position(x, tap_x, stride.s1, pad.s1, dilation.s1, source_shape.s3);
-            if (column < 0) continue;
+            const int column = input_position(TRANSPOSED, x, tap_x, stride.s1, pad.s1, dilation.s1);
+            if (column < 0 || column >= source_shape.s3) continue;
             const global SOURCE_TYPE *cell = source + row * source_strides.s2 + column * source_strides.s3;
             const global float *tap = weights + tap_y * window.s1 + tap_x;
             for (int c = 0; c < depth; ++c) sum += LOAD(SOURCE_TYPE, 1, cell + c * source_strides.s1) * tap[c * taps];

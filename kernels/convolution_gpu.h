@@ -10,8 +10,8 @@
 // A GPU divides in some twenty instructions. The host describes a divisor as (itself, multiplier, shift, unused).
 typedef int4 Divisor;
 
-// The last digit of `*number` in base `divisor`, leaving the other digits in `*number`.
-INLINE int take_digit(int *number, Divisor divisor) {
+// Divides `*number` in place, and returns the remainder.
+INLINE int divide_off(int *number, Divisor divisor) {
     const uint whole = *number;
     *number = (mul_hi(whole, (uint)divisor.s1) + whole) >> divisor.s2;
     return whole - *number * divisor.s0;

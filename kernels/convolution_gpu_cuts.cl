@@ -5,7 +5,7 @@
 kernel void add_cuts(TENSOR(const float, sums), int sums_pitch, int cuts, int pixels, Divisor vectors,
                      TENSOR(const float, bias), TENSOR(TARGET_TYPE, target), int target_pitch EPILOGUE_PARAMS) {
     int pixel = get_global_id(0);
-    const int channel = 4 * take_digit(&pixel, vectors);
+    const int channel = 4 * divide_off(&pixel, vectors);
     if (pixel >= pixels) return;
     sums += sums_offset + pixel * sums_pitch + channel;
     float4 sum = LOAD_ALIGNED(float, 4, bias + bias_offset + channel);

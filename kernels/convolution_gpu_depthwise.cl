@@ -12,9 +12,9 @@ kernel void depthwise(TENSOR(const TYPE, source), int source_pitch, int2 source_
                       TENSOR(const float, bias), TENSOR(TYPE, target), int target_pitch, int2 target_size, int images,
                       Divisor vectors, Divisor blocks_x, Divisor blocks_y, int2 pad EPILOGUE_PARAMS) {
     int image = get_global_id(0);
-    const int channel = WIDTH * take_digit(&image, vectors);
-    const int first_x = block_start(take_digit(&image, blocks_x), BLOCK_X, DILATION_X);
-    const int first_y = block_start(take_digit(&image, blocks_y), BLOCK_Y, DILATION_Y);
+    const int channel = WIDTH * divide_off(&image, vectors);
+    const int first_x = block_start(divide_off(&image, blocks_x), BLOCK_X, DILATION_X);
+    const int first_y = block_start(divide_off(&image, blocks_y), BLOCK_Y, DILATION_Y);
     if (image >= images) return;
     const uint start = source_offset + image * source_size.s0 * source_size.s1 * source_pitch + channel;
     const global float *taps =

@@ -3,19 +3,13 @@
 // Constants: PIXELS, which is 1 if TRANSPOSED; SOURCE_TYPE, TARGET_TYPE; INPUTS and OUTPUTS, of one group; LANES;
 // WINDOW_, STRIDE_ and DILATION_ with Y and X.
 #include "convolution_gpu.h"
+#include "indices.h"
 
 // What the four channels read.
 #define OWN_INPUTS 0      // each the input of its own number, as in a depthwise convolution
 #define SHARED_VECTORS 1  // the same inputs, which are whole vectors
 #define SHARED_SCALARS 2  // the same inputs
 #define OWN_GROUPS 3      // each the inputs of its own group
-
-// The input position that `tap` connects to `output`. It is negative if there is none.
-INLINE int input_position(int output, int tap, int stride, int pad, int dilation) {
-    if (!TRANSPOSED) return output * stride - pad + tap * dilation;
-    const int spread = output + pad - tap * dilation;
-    return spread % stride ? -1 : spread / stride;
-}
 
 // Adds one tap. `at` holds the place of each pixel's input, or -1, and `starts` that of each channel's group in it.
 INLINE void add_tap(float4 *sums, const global SOURCE_TYPE *source, const int *at, int4 starts, int channel_stride,
@@ -49,7 +43,7 @@ kernel void direct(TENSOR(const SOURCE_TYPE, source), int4 source_strides, int2 
                    int target_pitch, int pixels, int groups, Divisor vectors, Divisor width, Divisor height,
                    int2 pad EPILOGUE_PARAMS) {
     int run = get_global_id(0);
-    const int channel = 4 * take_digit(&run, vectors);
+    const int channel = 4 * divide_off(&run, vectors);
     if (run * PIXELS >= pixels) return;
     const int4 starts = min((channel + (int4)(0, 1, 2, 3)) / OUTPUTS, (int4)(groups - 1)) * INPUTS * source_strides.s1;
     weights += weights_offset + channel / 4;
@@ -58,8 +52,8 @@ kernel void direct(TENSOR(const SOURCE_TYPE, source), int4 source_strides, int2 
     float4 sums[PIXELS];
     UNROLL for (int i = 0; i < PIXELS; ++i) {
         images[i] = min(run * PIXELS + i, pixels - 1);
-        xs[i] = take_digit(&images[i], width);
-        ys[i] = take_digit(&images[i], height);
+        xs[i] = divide_off(&images[i], width);
+        ys[i] = divide_off(&images[i], height);
         sums[i] = LOAD_ALIGNED(float, 4, bias + bias_offset + channel);
     }
 
@@ -70,8 +64,8 @@ kernel void direct(TENSOR(const SOURCE_TYPE, source), int4 source_strides, int2 
         for (int tap_x = (xs[0] + pad.s1) % step_x; tap_x < WINDOW_X; tap_x += step_x) {
             int at[PIXELS];
             UNROLL for (int i = 0; i < PIXELS; ++i) {
-                const int y = input_position(ys[i], tap_y, STRIDE_Y, pad.s0, DILATION_Y);
-                const int x = input_position(xs[i], tap_x, STRIDE_X, pad.s1, DILATION_X);
+                const int y = input_position(TRANSPOSED, ys[i], tap_y, STRIDE_Y, pad.s0, DILATION_Y);
+                const int x = input_position(TRANSPOSED, xs[i], tap_x, STRIDE_X, pad.s1, DILATION_X);
                 const int place = images[i] * source_strides.s0 + y * source_strides.s2 + x * source_strides.s3;
                 at[i] = is_inside(y, x, source_size) ? source_offset + place : -1;
             }

@@ -95,10 +95,10 @@ typedef struct {
 // Turns a row and a column into a pixel and a channel of the group. False if the pixel is cropped.
 INLINE bool spread_cell(int *row, int *column, const Geometry *geometry, const Cells *cells) {
     int image = *row, within = *column;
-    *column = take_digit(&within, cells->channels);
-    const int cell_x = take_digit(&image, geometry->width);
-    const int x = cell_x * cells->width.s0 + take_digit(&within, cells->width) - cells->crop.s1;
-    const int y = take_digit(&image, geometry->height) * cells->height + within - cells->crop.s0;
+    *column = divide_off(&within, cells->channels);
+    const int cell_x = divide_off(&image, geometry->width);
+    const int x = cell_x * cells->width.s0 + divide_off(&within, cells->width) - cells->crop.s1;
+    const int y = divide_off(&image, geometry->height) * cells->height + within - cells->crop.s0;
     const bool inside = is_inside(y, x, cells->target_size);
     *row = inside ? (image * cells->target_size.s0 + y) * cells->target_size.s1 + x : 0;
     return inside;
@@ -121,7 +121,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
 
     // Neighbouring work-groups read the same rows, which then come from the cache.
     int row_tile = get_group_id(0);
-    const int column_tile = take_digit(&row_tile, column_tiles), group = take_digit(&row_tile, groups);
+    const int column_tile = divide_off(&row_tile, column_tiles), group = divide_off(&row_tile, groups);
     const Geometry geometry = {source_strides, width, height, tap_depth, window_width, source_size, stride, pad,
                                dilation, window_height, group_inputs, rows};
     Loader loader;

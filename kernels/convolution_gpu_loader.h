@@ -64,8 +64,8 @@ INLINE void aim(Loader *loader, const Geometry *geometry, const global SOURCE_TY
     loader->weights = weights;
     UNROLL for (int pass = 0; pass < ROW_PASSES; ++pass) {
         int image = min(first_row + (int)own_row(pass), geometry->rows - 1);
-        const int x = take_digit(&image, geometry->width) * geometry->stride.s1 - geometry->pad.s1;
-        const int y = take_digit(&image, geometry->height) * geometry->stride.s0 - geometry->pad.s0;
+        const int x = divide_off(&image, geometry->width) * geometry->stride.s1 - geometry->pad.s1;
+        const int y = divide_off(&image, geometry->height) * geometry->stride.s0 - geometry->pad.s0;
         const int4 strides = geometry->strides;
         loader->corner[pass] = start + image * strides.s0 + y * strides.s2 + x * strides.s3;
         loader->y[pass] = y;
@@ -76,8 +76,8 @@ INLINE void aim(Loader *loader, const Geometry *geometry, const global SOURCE_TY
 // What lies at `depth`, counted in the unit of `tap_depth`. Past the window's end, it is outside every plane.
 INLINE Tap tap_at(int depth, const Geometry *geometry) {
     if (READING == POINTS) return (Tap){0, 0, depth * WIDTH, geometry->channels - depth * WIDTH};
-    const int channel = take_digit(&depth, geometry->tap_depth) * (READING == SCALARS ? 1 : WIDTH);
-    const int x = take_digit(&depth, geometry->window_width) * geometry->dilation.s1, y = depth * geometry->dilation.s0;
+    const int channel = divide_off(&depth, geometry->tap_depth) * (READING == SCALARS ? 1 : WIDTH);
+    const int x = divide_off(&depth, geometry->window_width) * geometry->dilation.s1, y = depth * geometry->dilation.s0;
     const int offset = y * geometry->strides.s2 + x * geometry->strides.s3 +
                        channel * (READING == SCALARS ? geometry->strides.s1 : 1);
     return (Tap){depth < geometry->window_height ? y : NOWHERE, x, offset, geometry->channels - channel};

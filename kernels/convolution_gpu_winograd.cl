@@ -22,10 +22,10 @@ typedef struct {
 INLINE Block own_block(Divisor vectors, Divisor blocks_x, Divisor blocks_y) {
     Block block;
     block.number = get_global_id(0);
-    block.channel = WIDTH * take_digit(&block.number, vectors);
+    block.channel = WIDTH * divide_off(&block.number, vectors);
     block.image = block.number;
-    block.x = block_start(take_digit(&block.image, blocks_x), BLOCK, DILATION_X);
-    block.y = block_start(take_digit(&block.image, blocks_y), BLOCK, DILATION_Y);
+    block.x = block_start(divide_off(&block.image, blocks_x), BLOCK, DILATION_X);
+    block.y = block_start(divide_off(&block.image, blocks_y), BLOCK, DILATION_Y);
     return block;
 }
 

@@ -2,17 +2,11 @@
 // lies between, and `weights` the second one's share.
 // A work-item owns one value, or if ROWS one row: of a plane, or of all channels, WIDTH at a time, if those lie last.
 // Constants: TYPE, CHANNELS_LAST, ROWS, WIDTH.
-#include "common.h"
+#include "indices.h"
 
 #define MIX(a, b, share) ((1.0f - share) * (a) + share * (b))
 #define ALONG(width, row, c) MIX(LOAD(TYPE, width, row + left + (c)), LOAD(TYPE, width, row + right + (c)), across)
 #define BLEND(width, c) STORE(TYPE, width, MIX(ALONG(width, upper, c), ALONG(width, lower, c), down), pixel + (c))
-
-INLINE int take_digit(int *number, int size) {
-    const int digit = *number % size;
-    *number /= size;
-    return digit;
-}
 
 #if ROWS
 CPU_KERNEL
@@ -21,7 +15,8 @@ kernel
 #endif
 void interpolate(TENSOR(const TYPE, source), int4 source_strides, TENSOR(TYPE, target), int4 target_strides,
                  int4 sizes, TENSOR(const int, cells), TENSOR(const float, weights)) {
-    int item = get_global_id(0), channel = 0, first = 0;
+    uint item = get_global_id(0);
+    int channel = 0, first = 0;
     if (CHANNELS_LAST && !ROWS) channel = take_digit(&item, sizes.s1);
     if (!ROWS) first = take_digit(&item, sizes.s3);
     const int y = take_digit(&item, sizes.s2);

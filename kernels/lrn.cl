@@ -63,7 +63,7 @@ kernel void lrn(PARAMS) {
 INLINE floats squares_at(const global TYPE *pixel, int channel, int channels) {
     if (channel < 0 || channel >= channels) return 0.0f;
     const floats x = LOAD_VECTOR(TYPE, WIDTH, pixel + channel);
-    return LANE_NUMBERS < channels - channel ? x * x : 0.0f;
+    return LANE < channels - channel ? x * x : 0.0f;
 }
 
 // One vector of a channels-last pixel. The last stride is the pitch.

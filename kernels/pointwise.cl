@@ -4,6 +4,7 @@
 // elements lie along the first axis. The target's are adjacent unless WIDTH is 1.
 #include "common.h"
 #include "generated.h"
+#include "indices.h"
 
 #define REPEATED 0
 #define ADJACENT 1
@@ -37,14 +38,6 @@ INLINE int dot8(int8 a, int8 b) {
     const int8 products = a * b;
     const int4 halves = products.lo + products.hi;
     return halves.x + halves.y + halves.z + halves.w;
-}
-
-// The last digit of `*number` in base `size`. Most axes are absent, and cost no division.
-INLINE int take_digit(uint *number, uint size) {
-    if (size == 1) return 0;
-    const uint whole = *number;
-    *number = whole / size;
-    return whole - *number * size;
 }
 
 #if TILED

@@ -6,8 +6,6 @@
 
 #define EACH_SUM UNROLL for (int row = 0; row < ROWS; ++row) UNROLL for (int gate = 0; gate < GATES; ++gate)
 
-INLINE floats sigmoid(floats x) { return 1.0f / (1.0f + exp(-x)); }
-
 ITEM_KERNEL void recur(TENSOR(const float, drive), TENSOR(const float, cont), TENSOR(const float, weights),
                        TENSOR(const float, last_hidden), TENSOR(float, hidden),
 #if GATES > 1

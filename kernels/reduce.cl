@@ -5,8 +5,6 @@
 
 // Sums are taken in blocks, so that the rounding error of a long row stays small.
 #define BLOCK 128
-#define PLUS(a, b) ((a) + (b))
-DEFINE_FOLD(sum_of_lanes, float, PLUS)
 
 #define PARAMS                                                                                       \
     TENSOR(const SOURCE_TYPE, source), int4 shape, int4 source_strides, TENSOR(TARGET_TYPE, target), \
@@ -36,8 +34,8 @@ ITEM_KERNEL void reduce_columns(PARAMS) {
             sum += term(LOAD_SOME(SOURCE_TYPE, terms + row * source_strides.s1, count));
         total += sum;
     }
-    const Lanes results = {total * scale};
-    for (int i = 0; i < count; ++i) STORE(TARGET_TYPE, 1, results.lane[i], result + i * target_strides.s2);
+    const FloatLanes results = {total * scale};
+    for (int i = 0; i < count; ++i) STORE(TARGET_TYPE, 1, results.at[i], result + i * target_strides.s2);
 }
 
 #if WIDTH > 1

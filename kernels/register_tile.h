@@ -1,6 +1,7 @@
 // The heart of the CPU convolutions: sums for up to PIXELS rows by VECTORS vectors of WIDTH outputs, in registers.
 // Every loop here unrolls, and `count` is a constant wherever it is passed, so the arrays never touch memory.
 // Weights are packed as depth x (VECTORS * WIDTH).
+#include "cache_hints.h"
 #include "epilogue.h"
 
 typedef VECTOR(WIDTH) vec;
@@ -10,13 +11,6 @@ typedef VECTOR(WIDTH) vec;
 
 #define EACH_PIXEL(p) UNROLL for (int p = 0; p < PIXELS; ++p) if (p < count)
 #define EACH_VECTOR(v) UNROLL for (int v = 0; v < VECTORS; ++v)
-
-// OpenCL's own prefetch() does nothing on the CPU runtimes.
-#if PREFETCH
-#define FETCH_SOON(pointer) __builtin_prefetch((const global char *)(pointer), 0, 2)
-#else
-#define FETCH_SOON(pointer)
-#endif
 
 // One product for each of `sums`. `value` is pixel p's input, loaded late so that one register serves them all.
 #define MULTIPLY_ADD(value, weights)                                                \
@@ -34,7 +28,7 @@ INLINE void accumulate(vec sums[PIXELS][VECTORS], const int count, const global 
                        const global float *weights, long depth, const global float **ahead, long pace) {
     const global float *later = *ahead;
     _Pragma("nounroll") for (long c = 0; c < depth; ++c, weights += BLOCK, later += pace) {
-        FETCH_SOON(later);
+        PREFETCH(later);
         MULTIPLY_ADD(rows[p][c], weights);
     }
     *ahead = later;

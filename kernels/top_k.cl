@@ -19,7 +19,7 @@ typedef struct {
 
 // Rows are offered in rising order. In the first pass there is no `previous`.
 INLINE void offer(Entry *best, floats value, ints row, ints exists, Entry previous, int rank) {
-    const ints bits = AS_INTS(value == 0.0f ? 0.0f : value), key = bits ^ ((bits >> 31) & INT_MAX);
+    const ints bits = as_ints(value == 0.0f ? 0.0f : value), key = bits ^ ((bits >> 31) & INT_MAX);
     ints wins = exists && key >= best->key;
     if (rank > 0) wins = wins && (key < previous.key || (key == previous.key && row < previous.row));
     best->key = wins ? key : best->key;
@@ -37,15 +37,14 @@ ITEM_KERNEL void top_k_columns(PARAMS) {
         for (int row = 0; row < shape.s1; ++row)
             offer(&best, LOAD_SOME(SOURCE_TYPE, SOURCE_AT(outer, inner) + row * source_strides.s1, count), row, -1,
                   previous, rank);
-        const Lanes rows = {TO_FLOATS(best.row)};
-        for (int i = 0; i < count; ++i) TARGET_AT(outer, rank, inner + i) = rows.lane[i];
+        const FloatLanes rows = {WIDE(convert_float)(best.row)};
+        for (int i = 0; i < count; ++i) TARGET_AT(outer, rank, inner + i) = rows.at[i];
         previous = best;
     }
 }
 
 #if WIDTH > 1
-#define LARGER(a, b) ((a) > (b) ? (a) : (b))
-DEFINE_FOLD(largest_lane, int, LARGER)
+INLINE int largest_lane(ints v) { PASTE(FOLD_, WIDTH)(int, GREATER, v); }
 
 // A work-item owns `run` searches, each among adjacent values. Up to `readable` of them may be loaded.
 CPU_KERNEL void top_k_rows(PARAMS, int readable, int run) {
@@ -56,8 +55,8 @@ CPU_KERNEL void top_k_rows(PARAMS, int readable, int run) {
         for (int rank = 0; rank < RANKS; ++rank) {
             Entry best = NONE;
             for (int row = 0; row < shape.s1; row += WIDTH)
-                offer(&best, LOAD_SOME(SOURCE_TYPE, SOURCE_AT(outer, inner) + row, readable - row), row + LANE_NUMBERS,
-                      row + LANE_NUMBERS < shape.s1, previous, rank);
+                offer(&best, LOAD_SOME(SOURCE_TYPE, SOURCE_AT(outer, inner) + row, readable - row), row + LANE,
+                      row + LANE < shape.s1, previous, rank);
             previous.key = largest_lane(best.key);
             previous.row = largest_lane(best.key == previous.key ? best.row : -1);
             TARGET_AT(outer, rank, inner) = previous.row.s0;

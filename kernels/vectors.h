@@ -1,7 +1,7 @@
 // Vectors of WIDTH lanes, so that one text serves every width from 1 to 16.
 #ifndef VECTORS_H
 #define VECTORS_H
-#include "common.h"
+#include "indices.h"
 
 #if WIDTH == 1
 #define WIDE(name) name
@@ -56,11 +56,6 @@ INLINE float sum_of_lanes(floats v) { PASTE(FOLD_, WIDTH)(float, PLUS, v); }
 INLINE float greatest_lane(floats v) { PASTE(FOLD_, WIDTH)(float, GREATER, v); }
 INLINE int least_lane(ints v) { PASTE(FOLD_, WIDTH)(int, LESSER, v); }
 
-// The last digit of `*number` in base `size`, which leaves the number.
-INLINE int take_digit(uint *number, uint size) {
-    const uint whole = *number;
-    *number = whole / size;
-    return whole - *number * size;
-}
+INLINE floats sigmoid(floats x) { return 1.0f / (1.0f + exp(-x)); }
 
 #endif

@@ -1,17 +1,8 @@
 // Memory traffic on a CPU. A Writer takes runs of any length for consecutive elements, and stores whole aligned
 // vectors. Those can bypass the cache, which saves reading a large target before it is overwritten.
-// Constants: WIDTH, and CACHE_HINTS, whether Clang's built-ins for the cache work.
+// Constants: WIDTH, and that of cache_hints.h.
+#include "cache_hints.h"
 #include "vectors.h"
-
-#if CACHE_HINTS
-#define STORE_PAST_CACHE(value, pointer) __builtin_nontemporal_store(value, pointer)
-#define PREFETCH(pointer) __builtin_prefetch((const global char *)(pointer), 0, 2)
-#define PREFETCH_CLOSE(pointer) __builtin_prefetch((const global char *)(pointer), 0, 3)  // into the first level
-#else
-#define STORE_PAST_CACHE(value, pointer) (*(pointer) = (value))
-#define PREFETCH(pointer)
-#define PREFETCH_CLOSE(pointer)
-#endif
 
 #define WRITER_VECTORS 16
 #define WRITER_ROOM (WRITER_VECTORS + 1)

@@ -1,11 +1,10 @@
 // YOLO's boxes for one grid, as parts of the image's size, each with its likeliest class and that class's score.
 // A work-item owns one box. Constants: TYPE, and SOFTMAX, whether classes have a softmax or each a sigmoid.
-#include "common.h"
+#define WIDTH 1
+#include "vectors.h"
 
 #define VALUE(index) LOAD(TYPE, 1, source + (index) * strides.s1)
 #define FIRST_CLASS 5
-
-INLINE float sigmoid(float x) { return 1.0f / (1.0f + exp(-x)); }
 
 kernel void yolo_boxes(TENSOR(const TYPE, source), int4 sizes, int4 strides, TENSOR(const float, anchors),
                        int anchor_count, TENSOR(float, scores), int scores_per_image, TENSOR(float, boxes),

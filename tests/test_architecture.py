@@ -1,6 +1,7 @@
 """Imports run one way, from the ways in down to the runtime."""
 
 import ast
+import graphlib
 
 import pytest
 
@@ -59,3 +60,14 @@ def test_no_module_imports_from_above():
 @pytest.mark.parametrize("room", ["model", "ops", "plan", "layers"])
 def test_rooms_that_make_no_opencl_calls(room):
     assert not [path for path in SOURCES if room_of(path) == room and "pyopencl" in " ".join(imports(path))]
+
+
+@pytest.mark.parametrize("folder", ["convolution"])
+def test_the_files_of_an_op_do_not_import_each_other(folder):
+    package = f"ocl4dnn.ops.{folder}."
+    files = [path for path in (ROOT / "ocl4dnn" / "ops" / folder).glob("*.py") if path.stem != "__init__"]
+    needs = {
+        path.stem: {name.removeprefix(package).split(".")[0] for name in imports(path) if name.startswith(package)}
+        for path in files
+    }
+    assert set(graphlib.TopologicalSorter(needs).static_order()) == set(needs)

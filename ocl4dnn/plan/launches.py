@@ -7,8 +7,7 @@ import numpy as np
 
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Array, Derived
-from ocl4dnn.ops.convolution import Convolution, gpu
-from ocl4dnn.ops.convolution.gpu_separable import Separable
+from ocl4dnn.ops.convolution import Convolution
 from ocl4dnn.ops.steps import operand_tensors
 from ocl4dnn.ops.tensor import Storage
 from ocl4dnn.plan.views import reads_by_storage
@@ -34,6 +33,8 @@ def join_launches(ops: Sequence[Op], external: Set[Storage], device: Capabilitie
 
 
 def _separable(first: Convolution, second: Convolution, device: Capabilities) -> Op | None:
+    from ocl4dnn.ops.convolution.gpu_separable import Separable
+
     if not Separable.fits(first, second):
         return None
     both = Separable(first, second)
@@ -42,6 +43,8 @@ def _separable(first: Convolution, second: Convolution, device: Capabilities) ->
 
 def _side_by_side(first: Convolution, second: Convolution, device: Capabilities) -> Op | None:
     """One convolution for two that read the same source and write neighbouring channels, as in SqueezeNet."""
+    from ocl4dnn.ops.convolution import gpu
+
     left, right = first.target, second.target
     adjacent = replace(left, shape=right.shape, offset=left.offset + left.shape[1], spare=right.spare) == right
     same_plane = left.shape[2:] == right.shape[2:] and left.shape[0] == right.shape[0]

@@ -3,29 +3,26 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ocl4dnn.ops.base import Candidate, Launch
 from ocl4dnn.ops.convolution import cpu_depthwise, cpu_direct, cpu_picture, cpu_winograd
 from ocl4dnn.ops.convolution.cpu_tiles import tiles_for
+from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.tensor import Tensor
 from ocl4dnn.runtime.capabilities import Capabilities
 
-if TYPE_CHECKING:
-    from ocl4dnn.ops.convolution.op import Convolution
-
-Builder = Callable[["Convolution", Capabilities], Launch]
+Builder = Callable[[ConvolutionSpec, Capabilities], Launch]
 
 
-def candidates(op: "Convolution", device: Capabilities) -> Iterator[Candidate]:
+def candidates(op: ConvolutionSpec, device: Capabilities) -> Iterator[Candidate]:
     if cpu_picture.fits(op):
         yield Candidate("cpu_picture", lambda: [cpu_picture.launch(op, device, tiles_for(op, device)[0])])
     for name, builder in _builders(op, device):
         yield Candidate(name, partial(_launches, op, device, builder))
 
 
-def _builders(op: "Convolution", device: Capabilities) -> Iterator[tuple[str, Builder]]:
+def _builders(op: ConvolutionSpec, device: Capabilities) -> Iterator[tuple[str, Builder]]:
     if cpu_depthwise.fits(op):
         yield "cpu_depthwise", cpu_depthwise.launch
     tiles = tiles_for(op, device)[:2]
@@ -42,7 +39,7 @@ def _builders(op: "Convolution", device: Capabilities) -> Iterator[tuple[str, Bu
     yield from direct
 
 
-def _launches(op: "Convolution", device: Capabilities, builder: Builder) -> list[Launch]:
+def _launches(op: ConvolutionSpec, device: Capabilities, builder: Builder) -> list[Launch]:
     if op.source.dtype == "float32" and op.source.pitch:
         return [builder(op, device)]
     # These kernels read each input many times, so it is first made channels-last float32.

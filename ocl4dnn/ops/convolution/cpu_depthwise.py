@@ -1,17 +1,13 @@
 """Depthwise convolution on a CPU."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ocl4dnn.ops.base import Argument, Launch
 from ocl4dnn.ops.constant import Array, Derived
 from ocl4dnn.ops.convolution.cpu_tiles import padded_bias, program
+from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
-
-if TYPE_CHECKING:
-    from ocl4dnn.ops.convolution.op import Convolution
 
 _COLUMNS = 7
 """Divides the widths of nets made for 224 x 224 pictures, and leaves registers for the taps."""
@@ -19,14 +15,14 @@ _WIDEST_REACH = 16
 _LEAST_ITEM_OUTPUTS = 16384
 
 
-def fits(op: "Convolution") -> bool:
+def fits(op: ConvolutionSpec) -> bool:
     """A row of taps is unrolled, so it must be short."""
     return (
         op.is_depthwise and not op.transposed and max(op.window[1] * op.dilation[1], 4 * op.stride[1]) <= _WIDEST_REACH
     )
 
 
-def launch(op: "Convolution", device: Capabilities) -> Launch:
+def launch(op: ConvolutionSpec, device: Capabilities) -> Launch:
     batch, channels, height, _ = op.target.shape
     width = device.vector_width
     source, operands = program("convolution_cpu_depthwise.cl", op, device, COLUMNS=_COLUMNS)

@@ -1,7 +1,6 @@
 """Direct convolution on a CPU, of every kind: pointwise, windowed, grouped and transposed."""
 
 import math
-from typing import TYPE_CHECKING
 
 from ocl4dnn.ops.base import Argument, Launch
 from ocl4dnn.ops.constant import filled
@@ -14,14 +13,12 @@ from ocl4dnn.ops.convolution.cpu_tiles import (
     padded_bias,
     program,
 )
+from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import Shape, Tensor, ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
 
-if TYPE_CHECKING:
-    from ocl4dnn.ops.convolution.op import Convolution
 
-
-def launch(op: "Convolution", device: Capabilities, tile: Tile) -> Launch:
+def launch(op: ConvolutionSpec, device: Capabilities, tile: Tile) -> Launch:
     batch, outputs, height, width = op.target.shape
     phases = op.stride if op.transposed else (1, 1)
     pixels = batch * ceil_div(height, phases[0]) * ceil_div(width, phases[1])
@@ -56,7 +53,7 @@ def _pixel_strides(source: Tensor) -> Shape:
     return height * width * source.pitch, 1, width * source.pitch, source.pitch
 
 
-def _share(op: "Convolution", pixels: int, blocks: int, tile: Tile, items: int) -> tuple[int, int]:
+def _share(op: ConvolutionSpec, pixels: int, blocks: int, tile: Tile, items: int) -> tuple[int, int]:
     """The pixels and blocks of one work-item. Cores divide whichever of weights and inputs is the larger."""
     runs = ceil_div(op.source.size, CACHED_FLOATS) if blocks > 1 else 1
     if math.prod(op.weights.shape) > max(op.source.size, CACHED_FLOATS):

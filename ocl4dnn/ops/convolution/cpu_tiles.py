@@ -1,19 +1,17 @@
 """Register tiles for the CPU kernels, and the split of their work among cores."""
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ocl4dnn.ops.base import Argument
 from ocl4dnn.ops.constant import Array, Derived, zero_padded
+from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.steps import CHANNEL_PADDING, epilogue
 from ocl4dnn.ops.tensor import Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.memory import aligned_empty
 from ocl4dnn.runtime.programs import FLUSH_DENORMALS
 from ocl4dnn.runtime.source import Source, specialise
-
-if TYPE_CHECKING:
-    from ocl4dnn.ops.convolution.op import Convolution
 
 # By the number of vector registers: pixels, vectors, and the time of a multiply-add relative to the best tile's.
 _TILES = {
@@ -39,10 +37,10 @@ class Tile(NamedTuple):
         return f"{self.pixels}x{self.block}"
 
     def defines(self, device: Capabilities) -> dict[str, Any]:
-        return {"PIXELS": self.pixels, "VECTORS": self.vectors, "PREFETCH": device.prefetch}
+        return {"PIXELS": self.pixels, "VECTORS": self.vectors, "CACHE_HINTS": device.prefetch}
 
 
-def block_depth(op: "Convolution", block: int) -> int:
+def block_depth(op: ConvolutionSpec, block: int) -> int:
     """The input channels that a block of outputs reads: those of every group that it touches."""
     outputs, depth = op.weights.shape[:2]
     if op.groups == 1:
@@ -53,7 +51,7 @@ def block_depth(op: "Convolution", block: int) -> int:
     )
 
 
-def tiles_for(op: "Convolution", device: Capabilities) -> list[Tile]:
+def tiles_for(op: ConvolutionSpec, device: Capabilities) -> list[Tile]:
     """Best first, by the work that each does for this many outputs."""
     costs = {}
     for pixels, vectors, slowness in _TILES[device.vector_registers]:
@@ -65,7 +63,7 @@ def tiles_for(op: "Convolution", device: Capabilities) -> list[Tile]:
     return sorted(costs, key=costs.__getitem__)
 
 
-def program(file: str, op: "Convolution", device: Capabilities, **defines: Any) -> tuple[Source, list[Argument]]:
+def program(file: str, op: ConvolutionSpec, device: Capabilities, **defines: Any) -> tuple[Source, list[Argument]]:
     """A kernel file with what all the CPU convolutions are specialised on, and the arguments of its epilogue."""
     generated, operands = epilogue(op.steps, device.vector_width)
     for name, (y, x) in {"WINDOW": op.window, "STRIDE": op.stride, "DILATION": op.dilation}.items():
@@ -75,15 +73,15 @@ def program(file: str, op: "Convolution", device: Capabilities, **defines: Any) 
     return specialise(file, generated=generated, options=(FLUSH_DENORMALS,), **defines), operands
 
 
-def padded_bias(op: "Convolution") -> Tensor:
+def padded_bias(op: ConvolutionSpec) -> Tensor:
     return Tensor.of(zero_padded(op.bias, 3 * CHANNEL_PADDING))
 
 
-def item_count(op: "Convolution", device: Capabilities) -> int:
+def item_count(op: ConvolutionSpec, device: Capabilities) -> int:
     return max(1, min(4 * device.compute_units, op.flops // _LEAST_ITEM_FLOPS))
 
 
-def packed_weights(op: "Convolution", tile: Tile) -> Tensor:
+def packed_weights(op: ConvolutionSpec, tile: Tile) -> Tensor:
     depth = block_depth(op, tile.block)
     shape = ceil_div(op.target.shape[1], tile.block), *op.window, depth, tile.block
     return Tensor.of(Derived(shape, _pack, (op.weights, op.groups, depth, tile.block)))

@@ -1,19 +1,16 @@
 """Winograd's 3x3 convolution on a CPU, and when it beats the direct one."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ocl4dnn.ops.base import Argument, Launch
 from ocl4dnn.ops.constant import Array, Derived
 from ocl4dnn.ops.convolution.cpu_tiles import CACHED_FLOATS, Tile, padded_bias, program, tiles_for
+from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import Tensor, ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.memory import aligned_empty
-
-if TYPE_CHECKING:
-    from ocl4dnn.ops.convolution.op import Convolution
 
 TILE_SIZES = (4, 2)
 _NEAR, _FAR = 0.625, 1.5
@@ -31,18 +28,18 @@ _FETCH_COST = 11
 """Of one vector of weights from main memory, which arithmetic can hide."""
 
 
-def fits(op: "Convolution") -> bool:
+def fits(op: ConvolutionSpec) -> bool:
     plain = op.groups == 1 and not op.transposed and not op.reads_any_strides
     return plain and op.window == (3, 3) and op.stride == (1, 1)
 
 
-def _grid(op: "Convolution", size: int) -> tuple[int, int]:
+def _grid(op: ConvolutionSpec, size: int) -> tuple[int, int]:
     """Tiles along x and y."""
     rows, columns = (ceil_div(n, size * step) * step for n, step in zip(op.target.shape[2:], op.dilation, strict=True))
     return columns, rows
 
 
-def relative_cost(op: "Convolution", size: int, device: Capabilities) -> float:
+def relative_cost(op: ConvolutionSpec, size: int, device: Capabilities) -> float:
     """The expected time, over the direct kernel's."""
     batch, outputs, height, width = op.target.shape
     depth, vectors = op.source.shape[1], ceil_div(outputs, device.vector_width)
@@ -54,7 +51,7 @@ def relative_cost(op: "Convolution", size: int, device: Capabilities) -> float:
     return (products + transforms) / (9 * depth * vectors * max(pixels, _FETCH_COST))
 
 
-def launch(op: "Convolution", device: Capabilities, size: int) -> Launch:
+def launch(op: ConvolutionSpec, device: Capabilities, size: int) -> Launch:
     outputs, depth = op.weights.shape[:2]
     grid, points = _grid(op, size), (size + 2) ** 2
     tiles = op.target.shape[0] * math.prod(grid)
@@ -76,7 +73,7 @@ def launch(op: "Convolution", device: Capabilities, size: int) -> Launch:
     return Launch(source, "winograd", arguments, items, (1, 1))
 
 
-def _register_tile(op: "Convolution", tiles: int, device: Capabilities) -> Tile:
+def _register_tile(op: ConvolutionSpec, tiles: int, device: Capabilities) -> Tile:
     choices = tiles_for(op, device)
     if tiles > _FEW_TILES or op.target.shape[1] < 6 * device.vector_width:
         return choices[0]

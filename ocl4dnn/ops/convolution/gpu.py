@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
 from ocl4dnn.ops.base import Candidate
 from ocl4dnn.ops.convolution import gpu_direct, gpu_gemm, gpu_winograd
 from ocl4dnn.ops.convolution.gpu_program import Offer
+from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.runtime.capabilities import Capabilities
-
-if TYPE_CHECKING:
-    from ocl4dnn.ops.convolution.op import Convolution
 
 _KINDS = (gpu_direct.depthwise_offers, gpu_gemm.offers, gpu_winograd.offers, gpu_direct.direct_offers)
 _CONTENDERS = 10
@@ -20,11 +17,11 @@ _TRIFLING_TIME = 10
 """Microseconds. The host needs as long for a launch, so tuning gains nothing."""
 
 
-def all_offers(op: "Convolution", device: Capabilities) -> list[Offer]:
+def all_offers(op: ConvolutionSpec, device: Capabilities) -> list[Offer]:
     return [offer for offers in _KINDS for offer in offers(op, device)]
 
 
-def candidates(op: "Convolution", device: Capabilities) -> Iterator[Candidate]:
+def candidates(op: ConvolutionSpec, device: Capabilities) -> Iterator[Candidate]:
     """The offers that may well be the fastest, in the order of their expected times."""
     offers = sorted(all_offers(op, device), key=attrgetter("cost")) if op.source.size and op.target.size else []
     if not offers:

@@ -4,7 +4,6 @@ import math
 import operator
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,11 +11,9 @@ from ocl4dnn.ops.base import Argument, Launch, per_element
 from ocl4dnn.ops.constant import Array, Derived
 from ocl4dnn.ops.convolution.gpu_costs import blend, stream_time
 from ocl4dnn.ops.convolution.gpu_program import Offer, axis_defines, block_counts, divisor, padded_bias, program
+from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import Tensor, ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
-
-if TYPE_CHECKING:
-    from ocl4dnn.ops.convolution.op import Convolution
 
 _BLOCKS = {
     ("float32", False): ((7, 2, 4), (2, 4, 4), (2, 2, 4), (1, 1, 4)),
@@ -36,7 +33,7 @@ _DIRECT_RATES = {1: 35e3, 4: 52e3}
 _DIRECT_STEP_TIME = 0.1
 
 
-def depthwise_offers(op: "Convolution", device: Capabilities) -> Iterator[Offer]:
+def depthwise_offers(op: ConvolutionSpec, device: Capabilities) -> Iterator[Offer]:
     if not op.is_depthwise or op.transposed or any(map(operator.gt, op.stride, op.window)):
         return
     streaming = stream_time(op.source.nbytes + op.target.nbytes, device)
@@ -50,7 +47,7 @@ def depthwise_offers(op: "Convolution", device: Capabilities) -> Iterator[Offer]
             yield Offer(cost, f"depthwise_{rows}x{columns}x{width}", launches)
 
 
-def _depthwise(op: "Convolution", block: tuple[int, int], width: int, device: Capabilities) -> list[Launch]:
+def _depthwise(op: ConvolutionSpec, block: tuple[int, int], width: int, device: Capabilities) -> list[Launch]:
     batch, channels = op.target.shape[:2]
     vectors, (down, across) = ceil_div(channels, width), block_counts(op, block)
     geometry = axis_defines(BLOCK=block, WINDOW=op.window, STRIDE=op.stride, DILATION=op.dilation)
@@ -71,7 +68,7 @@ def _in_runs(weights: Array, shape: tuple[int, int, int]) -> Array:
     return padded.reshape(runs, channels, taps).transpose(0, 2, 1)
 
 
-def direct_offers(op: "Convolution", device: Capabilities) -> Iterator[Offer]:
+def direct_offers(op: ConvolutionSpec, device: Capabilities) -> Iterator[Offer]:
     if op.groups == 1 and op.target.shape[1] > 4 and not op.reads_any_strides:
         return
     depth = math.prod(op.weights.shape[1:]) / (math.prod(op.stride) if op.transposed else 1)
@@ -83,7 +80,7 @@ def direct_offers(op: "Convolution", device: Capabilities) -> Iterator[Offer]:
         yield Offer(cost, f"direct_{pixels}", partial(_direct, op, pixels, device))
 
 
-def _direct(op: "Convolution", pixels: int, device: Capabilities) -> list[Launch]:
+def _direct(op: ConvolutionSpec, pixels: int, device: Capabilities) -> list[Launch]:
     batch, channels, height, width = op.target.shape
     vectors, count = ceil_div(channels, 4), batch * height * width
     source, operands = program(
@@ -107,7 +104,7 @@ def _direct(op: "Convolution", pixels: int, device: Capabilities) -> list[Launch
     return [per_element(source, "direct", arguments, ceil_div(count, pixels) * vectors, device)]
 
 
-def _lanes(op: "Convolution") -> str:
+def _lanes(op: ConvolutionSpec) -> str:
     if op.is_depthwise:
         return "OWN_INPUTS"
     if op.groups > 1 and op.target.shape[1] // op.groups % 4:
@@ -115,7 +112,7 @@ def _lanes(op: "Convolution") -> str:
     return "SHARED_SCALARS" if op.reads_any_strides or op.weights.shape[1] % 4 else "SHARED_VECTORS"
 
 
-def _by_taps(op: "Convolution") -> Tensor:
+def _by_taps(op: ConvolutionSpec) -> Tensor:
     shape = (*op.window, op.weights.shape[1], round_up(op.weights.shape[0], 4))
     return Tensor.of(Derived(shape, _outputs_last, (op.weights, shape)))
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ocl4dnn.ops.base import Argument, Launch, per_element
 from ocl4dnn.ops.constant import filled
@@ -12,11 +12,9 @@ from ocl4dnn.ops.convolution.gpu_costs import EXTRA_LAUNCH_TIME, stream_time
 from ocl4dnn.ops.convolution.gpu_product import SCALARS, Product, packed_weights, product_of
 from ocl4dnn.ops.convolution.gpu_program import Offer, axis_defines, divisor, has_ptx, padded_bias, program
 from ocl4dnn.ops.convolution.gpu_tiles import PORTABLE, Tile, tiles
+from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import ITEM_SIZES, Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
-
-if TYPE_CHECKING:
-    from ocl4dnn.ops.convolution.op import Convolution
 
 _CUTS = (2, 3, 4, 6, 8, 16, 32, 64)
 _LEAST_CUT_DEPTH = 128
@@ -32,7 +30,7 @@ class Filter(NamedTuple):
     code: str
 
 
-def family_of(op: "Convolution", device: Capabilities) -> tuple[str, Product] | None:
+def family_of(op: ConvolutionSpec, device: Capabilities) -> tuple[str, Product] | None:
     """The best family of tiles that can compute the op."""
     if has_ptx(device) and op.precision == "fp16" and (product := product_of(op, 8)):
         return "fp16", product
@@ -40,7 +38,7 @@ def family_of(op: "Convolution", device: Capabilities) -> tuple[str, Product] | 
     return (family, product) if (product := product_of(op, 4)) else None
 
 
-def offers(op: "Convolution", device: Capabilities) -> Iterator[Offer]:
+def offers(op: ConvolutionSpec, device: Capabilities) -> Iterator[Offer]:
     if not (found := family_of(op, device)):
         return
     family, product = found
@@ -55,7 +53,7 @@ def offers(op: "Convolution", device: Capabilities) -> Iterator[Offer]:
                 yield Offer(cost, name, partial(launches, op, product, tile, cuts, device))
 
 
-def traffic(op: "Convolution") -> int:
+def traffic(op: ConvolutionSpec) -> int:
     """The fewest bytes that must be read and written."""
     skipped = math.prod(op.stride) if op.window == (1, 1) and not op.transposed else 1
     residuals = sum(tensor.nbytes for tensor in op.inputs[1:] if not tensor.storage.constant)
@@ -70,7 +68,7 @@ def cut_counts(tile: Tile, product: Product, device: Capabilities) -> list[int]:
     return sorted({1, *(ceil_div(steps, ceil_div(steps, cuts)) for cuts in _CUTS if cuts <= most)})
 
 
-def launches(op: "Convolution", product: Product, tile: Tile, cuts: int, device: Capabilities) -> list[Launch]:
+def launches(op: ConvolutionSpec, product: Product, tile: Tile, cuts: int, device: Capabilities) -> list[Launch]:
     if cuts == 1:
         return [multiply(op, product, tile, 1, device)]
     batch, *rest = op.target.shape
@@ -85,7 +83,7 @@ def launches(op: "Convolution", product: Product, tile: Tile, cuts: int, device:
 
 
 def multiply(
-    op: "Convolution", product: Product, tile: Tile, cuts: int, device: Capabilities, before: Filter | None = None
+    op: ConvolutionSpec, product: Product, tile: Tile, cuts: int, device: Capabilities, before: Filter | None = None
 ) -> Launch:
     y, x, width = product.y, product.x, product.width
     outputs, inputs = op.weights.shape[0] // op.groups, op.weights.shape[1]

@@ -2,15 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ocl4dnn.ops.constant import Array, Constant, Derived
+from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import ceil_div, round_up
-
-if TYPE_CHECKING:
-    from ocl4dnn.ops.convolution.op import Convolution
 
 Pair = tuple[int, int]
 POINTS, WINDOWS, SCALARS, FILTERED = "POINTS", "WINDOWS", "SCALARS", "FILTERED"
@@ -50,7 +47,7 @@ class Product:
         return self.y.window * self.x.window * self.tap_depth
 
 
-def product_of(op: "Convolution", width: int) -> Product | None:
+def product_of(op: ConvolutionSpec, width: int) -> Product | None:
     """None if the groups' outputs are not whole vectors."""
     outputs, inputs = op.weights.shape[0] // op.groups, op.weights.shape[1]
     if op.groups > 1 and outputs % width:
@@ -65,7 +62,7 @@ def product_of(op: "Convolution", width: int) -> Product | None:
     return Product(y, x, op.groups, rows, columns, tap_depth, reading, width)
 
 
-def _walk(op: "Convolution", axis: int) -> Walk:
+def _walk(op: ConvolutionSpec, axis: int) -> Walk:
     size, window = op.target.shape[2 + axis], op.window[axis]
     stride, pad, dilation = op.stride[axis], op.pad[axis], op.dilation[axis]
     if not op.transposed:
@@ -76,7 +73,7 @@ def _walk(op: "Convolution", axis: int) -> Walk:
     return Walk(ceil_div(size + crop, stride), (window - 1) * dilation // stride + 1, 1, -skipped, -1, stride, crop)
 
 
-def packed_weights(op: "Convolution", product: Product, tile: Pair, matrix_units: bool) -> Constant:
+def packed_weights(op: ConvolutionSpec, product: Product, tile: Pair, matrix_units: bool) -> Constant:
     """As groups x tiles x steps, for tiles of this many columns and steps of this depth."""
     cells = product.y.cell, product.x.cell
     spacing = tuple(step if cell > 1 else 1 for step, cell in zip(op.dilation, cells, strict=True))

@@ -1,17 +1,15 @@
 """What the GPU convolution candidates have in common: how programs are built, and their usual arguments."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ocl4dnn.ops.base import Argument, Launch
 from ocl4dnn.ops.constant import zero_padded
+from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.steps import CHANNEL_PADDING, Step, epilogue
 from ocl4dnn.ops.tensor import Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import Source, specialise
-
-if TYPE_CHECKING:
-    from ocl4dnn.ops.convolution.op import Convolution
 
 
 class Offer(NamedTuple):
@@ -48,11 +46,11 @@ def divisor(value: int) -> tuple[int, int, int, int]:
     return value, multiplier - (multiplier >> 31 << 32), shift, 0
 
 
-def padded_bias(op: "Convolution") -> Tensor:
+def padded_bias(op: ConvolutionSpec) -> Tensor:
     return Tensor.of(zero_padded(op.bias, CHANNEL_PADDING))
 
 
-def block_counts(op: "Convolution", block: tuple[int, int]) -> tuple[int, int]:
+def block_counts(op: ConvolutionSpec, block: tuple[int, int]) -> tuple[int, int]:
     """How many blocks of outputs cover the height and the width. The outputs of one lie `dilation` apart."""
     down, across = (
         ceil_div(size, length * step) * step

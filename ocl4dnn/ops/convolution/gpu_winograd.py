@@ -4,7 +4,6 @@ import functools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,12 +20,10 @@ from ocl4dnn.ops.convolution.gpu_program import (
     padded_bias,
     program,
 )
+from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import Tensor, ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import float_literal
-
-if TYPE_CHECKING:
-    from ocl4dnn.ops.convolution.op import Convolution
 
 _POINTS = {4: (0.0, 1.0, -1.0), 6: (0.0, 0.625, -0.625, 1.5, -1.5)}
 """By the span of a block, and besides infinity. These round several times better than the usual 1 and 2."""
@@ -37,7 +34,7 @@ _MOST_SCRATCH = 32 << 20
 _WIDTH = 2
 
 
-def block_sizes(op: "Convolution", device: Capabilities) -> tuple[int, ...]:
+def block_sizes(op: ConvolutionSpec, device: Capabilities) -> tuple[int, ...]:
     """There are none for matrix units, whose rounding the transforms would magnify."""
     plain = op.groups == 1 and op.stride == (1, 1) and not op.transposed
     if not plain or min(op.weights.shape[:2]) < _LEAST_CHANNELS or (has_ptx(device) and op.precision != "fp32"):
@@ -45,7 +42,7 @@ def block_sizes(op: "Convolution", device: Capabilities) -> tuple[int, ...]:
     return _BLOCKS.get(op.window, ())
 
 
-def offers(op: "Convolution", device: Capabilities) -> Iterator[Offer]:
+def offers(op: ConvolutionSpec, device: Capabilities) -> Iterator[Offer]:
     for block in block_sizes(op, device):
         inner = products(op, block)
         if inner.source.nbytes + inner.target.nbytes > _MOST_SCRATCH * device.compute_units:
@@ -57,7 +54,7 @@ def offers(op: "Convolution", device: Capabilities) -> Iterator[Offer]:
             yield Offer(offer.cost + transforms, f"winograd{block}_{offer.name}", launches)
 
 
-def products(op: "Convolution", block: int) -> "Convolution":
+def products(op: ConvolutionSpec, block: int) -> ConvolutionSpec:
     """The 1x1 convolution between the transforms. Its pixels are blocks, and its groups are points."""
     points = (block + op.window[0] - 1) ** 2
     blocks = op.target.shape[0] * math.prod(block_counts(op, (block, block)))
@@ -76,7 +73,9 @@ def products(op: "Convolution", block: int) -> "Convolution":
     )
 
 
-def _launches(op: "Convolution", inner: "Convolution", block: int, middle: Offer, device: Capabilities) -> list[Launch]:
+def _launches(
+    op: ConvolutionSpec, inner: ConvolutionSpec, block: int, middle: Offer, device: Capabilities
+) -> list[Launch]:
     to_points, _, from_points = matrices(block, op.window[0])
     source, operands = program(
         "convolution_gpu_winograd.cl",

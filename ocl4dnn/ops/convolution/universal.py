@@ -1,18 +1,14 @@
 """The plain convolution that every device can run and every other candidate is compared with."""
 
-from typing import TYPE_CHECKING
-
 from ocl4dnn.ops.base import Argument, Candidate, Launch, per_element
+from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.steps import epilogue
 from ocl4dnn.ops.tensor import Tensor
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import specialise
 
-if TYPE_CHECKING:
-    from ocl4dnn.ops.convolution.op import Convolution
 
-
-def candidate(op: "Convolution", device: Capabilities) -> Candidate:
+def candidate(op: ConvolutionSpec, device: Capabilities) -> Candidate:
     def launches() -> list[Launch]:
         generated, operands = epilogue(op.steps, 1)
         source = specialise(
