@@ -9,7 +9,8 @@ import pyopencl as cl
 
 from ocl4dnn.errors import Error, OutOfMemory
 from ocl4dnn.runtime.capabilities import Capabilities
-from ocl4dnn.runtime.other_caches import POCL, keep_invokers_in_memory
+from ocl4dnn.runtime.internals import keep_invokers_in_memory
+from ocl4dnn.runtime.other_caches import POCL
 from ocl4dnn.runtime.process import claim_process
 from ocl4dnn.runtime.programs import Programs
 from ocl4dnn.runtime.tuning import TuningStore

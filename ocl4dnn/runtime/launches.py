@@ -1,27 +1,18 @@
 """Enqueues a fixed list of kernels as cheaply as the driver allows."""
 
 import ctypes
-import functools
-import sys
 import time
 from collections.abc import Sequence
 from typing import Any
 
 import pyopencl as cl
 
+from ocl4dnn.runtime.internals import enqueue_function
+
 Sized = tuple[cl.Kernel, tuple[int, ...], tuple[int, ...]]
 """A kernel with its global and local size."""
 
 _BRIEF_SECONDS = 0.25
-
-
-@functools.cache
-def _enqueue_function() -> Any:
-    """The very function that pyopencl calls: a preloaded one, such as a simulator's, or that of its own loader."""
-    if sys.platform == "win32":
-        return ctypes.CDLL("OpenCL.dll").clEnqueueNDRangeKernel
-    preloaded = getattr(ctypes.CDLL(None), "clEnqueueNDRangeKernel", None) if sys.platform == "linux" else None
-    return preloaded or ctypes.CDLL(cl._cl.__file__).clEnqueueNDRangeKernel
 
 
 class LaunchList:
@@ -42,9 +33,9 @@ class LaunchList:
         """Returns the last kernel's event."""
         if len(self._launches) == 1:
             return cl.enqueue_nd_range_kernel(queue, *self._launches[0])
-        function, handle = _enqueue_function(), ctypes.c_void_p(queue.int_ptr)
+        function, handle = enqueue_function(), ctypes.c_void_p(queue.int_ptr)
         done, event = 0, None
-        for call in self._calls:
+        for call in self._calls if function else ():
             if function(handle, *call):
                 break  # pyopencl tries this one again, and raises what it means
             done += 1

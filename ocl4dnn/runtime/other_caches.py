@@ -1,8 +1,7 @@
-"""pyopencl and PoCL keep caches of their own, and fail or abort if these are damaged, read-only or full."""
+"""PoCL keeps a cache of its own, and fails or aborts if that is damaged, read-only or full."""
 
 import atexit
 import contextlib
-import importlib
 import os
 import re
 import shutil
@@ -10,34 +9,11 @@ import struct
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
-
-import pyopencl as cl
 
 POCL = "Portable Computing Language"
 _LEAST_FREE_BYTES = 64 << 20
 _POCL_ENTRY = re.compile(rb"poclbin.{,64}?([A-P]{2}/[A-P]{37})\0", re.DOTALL)
 _pocl_folder: Path | None = None
-
-
-class _Invokers(dict[Any, Any]):
-    def __getitem__(self, key: Any) -> Any:
-        return super().__getitem__(repr(key))
-
-    def store_if_not_present(self, key: Any, value: Any) -> None:
-        if None in key:  # in place of argument types, which `repr` would not tell apart
-            self[repr(key)] = value
-
-
-def keep_invokers_in_memory() -> None:
-    """Each new kernel makes pyopencl look up some generated Python in a database. Generating it once is quicker."""
-    setting, cl._PYOPENCL_NO_CACHE = cl._PYOPENCL_NO_CACHE, True
-    try:
-        invoker = importlib.import_module("pyopencl.invoker")
-    finally:
-        cl._PYOPENCL_NO_CACHE = setting
-    if not isinstance(getattr(invoker, "invoker_cache", None), _Invokers):
-        vars(invoker)["invoker_cache"] = _Invokers()
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pyopencl as cl
 
 from ocl4dnn.errors import Error
-from ocl4dnn.runtime import cache, other_caches
+from ocl4dnn.runtime import cache, internals, other_caches
 from ocl4dnn.runtime.source import Source
 
 EXACT_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
@@ -71,28 +71,25 @@ class Programs:
             return False
         other_caches.drop_damaged_pocl_files(binary)
         try:
-            self._loaded[source] = self._compile(cl._cl._Program(self._context, [self._device], [binary]), source)
+            self._loaded[source] = self._compile(binary, source)
         except cl.Error:
             return False
         return True
 
     def _build(self, source: Source) -> cl.Program:
-        bare = cl._cl._Program(self._context, source.text())
         try:
             unique = [other_caches.fresh_pocl_entry()] if self._device.platform.name == other_caches.POCL else []
-            program = self._compile(bare, source, *unique)
+            program = self._compile(source.text(), source, *unique)
         except cl.Error as error:
-            log = str(bare.get_build_info(self._device, cl.program_build_info.LOG)).strip()
+            log = getattr(error, "log", "")
             raise Error(f"{source.file} does not build on {self._device.name.strip()}: {log or error}") from error
         binaries = dict(zip(program.devices, program.binaries, strict=True))
         cache.store_binary(self._key(source), bytes(binaries[self._device]))
         return program
 
-    def _compile(self, bare: "cl._cl._Program", source: Source, *options: str) -> cl.Program:
-        # Program.build would add a second disk cache, which fails in a read-only folder, and warn of driver remarks.
+    def _compile(self, code: str | bytes, source: Source, *options: str) -> cl.Program:
         options = ("-w", *build_options(source, self._device), *options)
-        bare._build(options=" ".join(options).encode(), devices=[self._device])
-        return cl.Program(bare)
+        return internals.build_program(self._context, self._device, code, " ".join(options))
 
 
 def build_options(source: Source, device: cl.Device) -> list[str]:
