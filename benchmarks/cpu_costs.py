@@ -18,6 +18,7 @@ import numpy as np
 import ocl4dnn
 from benchmarks.cases import SHARED_CASES, Case, find_case, load_case, relative_error
 from benchmarks.cpu_nets import TOLERANCE, pyramid_feeds
+from ocl4dnn.net import executor_of
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.discovery import open_device
 
@@ -27,7 +28,7 @@ SCRIPTS = {
 import ocl4dnn
 net = ocl4dnn.Net(net, weights, device="cpu")
 numpy.save(result, net.forward(data=x)["prob"])
-print(net._stream.device.programs.built)
+print(ocl4dnn.net.executor_of(net).stream.device.programs.built)
 """,
     "OpenCV": """
 import cv2
@@ -90,7 +91,9 @@ def batches(case: Case) -> None:
             times.append(time.perf_counter() - start)
         if relative_error(prob[-1], prob[0]) > TOLERANCE:
             raise SystemExit("the items of a batch differ")
-        held = net._stream.workspace_bytes + 4 * sum(net.blobs[name].count for name in (*net.inputs, *net.outputs))
+        held = executor_of(net).stream.workspace_bytes + 4 * sum(
+            net.blobs[name].count for name in (*net.inputs, *net.outputs)
+        )
         share = held / (4 * sum(blob.count for blob in net.blobs.values()))
         print(
             f"Batch {batch}: {statistics.median(times[1:]) / batch * 1e3:.1f} ms and {held / batch / 1e6:.1f} MB "

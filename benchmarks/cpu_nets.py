@@ -19,6 +19,7 @@ from benchmarks.cases import SHARED_CASES, Case, find_case, load_case, relative_
 from benchmarks.cpu_ceiling import fma_peak
 from benchmarks.cpu_contestants import CONTESTANTS, NEED_ONNX, Files, Inputs, serve
 from benchmarks.onnx_graph import Unsupported, to_onnx
+from ocl4dnn.net import executor_of
 
 HEADLINE = ("resnet50", "googlenet", "squeezenet_1_1", "mobilenet_v1")
 PYRAMID = "mtcnn_pyramid"
@@ -38,7 +39,9 @@ def pyramid_feeds() -> list[Inputs]:
 def prepare(case: Case, feeds: list[Inputs], folder: Path) -> tuple[Files, list[Any], int]:
     """The files for the contestants, the outputs that they must give, and the operations of a pass over the feeds."""
     net = case.net
-    flops = sum(timing.stage.op.flops for inputs in feeds for timing in net._profile(**inputs) if _is_product(timing))
+    flops = sum(
+        timing.bound.op.flops for inputs in feeds for timing in executor_of(net).profile(inputs) if _is_product(timing)
+    )
     outputs = net.outputs or list(net.layers[-1].message.bottom)  # a net may end in Silence
     expected = [array.copy() for array in net.forward(outputs, **feeds[-1]).values()]
     writers = {top: layer.name for layer in net.layers for top in layer.message.top}
@@ -54,7 +57,7 @@ def prepare(case: Case, feeds: list[Inputs], folder: Path) -> tuple[Files, list[
 
 
 def _is_product(timing: Any) -> bool:
-    return type(timing.stage.op).__name__ == "Convolution"
+    return type(timing.bound.op).__name__ == "Convolution"
 
 
 def difference(got: Any, want: Any) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from ocl4dnn.engine.stages import BoundKernel, bind_all
+from ocl4dnn.engine.kernels import BoundKernel, bind_all
 from ocl4dnn.ops.base import Launch
 from ocl4dnn.ops.convolution import Convolution
 from ocl4dnn.ops.tensor import Tensor

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ocl4dnn.engine.arrays import as_floats
+from ocl4dnn.engine.lowering import lower_alone
 from ocl4dnn.files.archives import Array
 from ocl4dnn.layers.base import Layer
 from ocl4dnn.ops.tensor import Tensor, format_shape, round_up
@@ -42,7 +43,7 @@ def check_layer(
     __tracebackhide__ = True
     arrays = [as_floats(bottom, layer.fail) for bottom in bottoms]
     _set_params(layer, arrays, params)
-    given = [array.astype(np.float64) for array in (*arrays, *(blob._peek() for blob in layer.blobs))]
+    given = [array.astype(np.float64) for array in (*arrays, *(blob.peek() for blob in layer.blobs))]
     result = reference(*given)
     expected = [np.asarray(top) for top in (result if isinstance(result, tuple | list) else [result])]
     if len(expected) != layer.top_count:
@@ -77,9 +78,8 @@ def _sweep_surrounded(
         whole = Tensor.new([array.size + 2 * margin], array.dtype.name)
         buffers[whole] = np.pad(array.ravel(), margin, constant_values=surrounding)
         sources.append(whole.narrow(0, margin, array.size).reshape(*array.shape))
-    shapes = layer.top_shapes([array.shape for array in bottoms])
-    tops = list(map(Tensor.new, shapes, layer.top_dtypes([array.dtype.name for array in bottoms])))
-    return sweep_ops(layer.ops(sources, tops), buffers, [] if layer.ends_on_host else tops, device, list(HARDWARE))
+    lowered = lower_alone(layer, sources)
+    return sweep_ops(lowered.ops, buffers, [] if layer.ends_on_host else lowered.top, device, list(HARDWARE))
 
 
 def _set_params(layer: Layer, bottoms: Sequence[Array], params: Sequence[ArrayLike] | None) -> None:

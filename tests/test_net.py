@@ -10,6 +10,7 @@ import pytest
 
 import ocl4dnn
 from ocl4dnn.model import write_weights
+from ocl4dnn.net import executor_of
 from tests.harness import assert_close, input_layer, make_net, random
 
 BODY = """
@@ -88,9 +89,9 @@ def test_a_blob_that_is_read_after_every_pass_gets_stored_with_the_same_bits(wei
     seen = set()
     for _ in range(4):
         prob = net.forward(data=X)["prob"].tobytes()
-        stored = [name for name in ("act", "mix") if not net.blobs[name]._fetch]
+        stored = [name for name in ("act", "mix") if not executor_of(net).store.memories[name].pending]
         seen.add((prob, net.blobs["act"].data.tobytes(), net.blobs["mix"].data.tobytes()))
-    assert (len(seen), stored) == (1, ["act"])
+    assert (len(seen), stored) == (1, ["act", "mix"])
     assert_close(net.forward(data=-X)["prob"].sum(axis=1), np.ones((2, 4, 3)))
     assert_close(net.blobs["act"].data, np.maximum(mixed(-X), 0))
 
@@ -204,7 +205,7 @@ def test_wrong_calls_are_named(net, call, message):
 def test_a_dropped_net_is_freed_without_the_cycle_collector(weights):
     net = make_net(TEXT, weights)
     result = net.forward(data=X)["act"]
-    stream = weakref.ref(net._stream)
+    stream = weakref.ref(executor_of(net).stream)
     gc.disable()
     try:
         del net

@@ -16,6 +16,7 @@ from ocl4dnn.batch.decoding import Picture, decode
 from ocl4dnn.batch.recipe import Recipe
 from ocl4dnn.errors import Error
 from ocl4dnn.files.archives import Array
+from ocl4dnn.net import executor_of
 from ocl4dnn.ops.tensor import Shape
 from ocl4dnn.runtime.memory import Mirror, upload
 
@@ -44,10 +45,10 @@ class Pipeline:
 
     def __init__(self, recipe: Recipe, threads: int | None = None) -> None:
         self.net = recipe.open_net()
-        self.arrangement = Arrangement(recipe, self.net._graph)
+        self.arrangement = Arrangement(recipe, executor_of(self.net).graph)
         self._steps = recipe.preprocessing
         self._threads = threads or min(usable_cores(), _MOST_THREADS)
-        self._device = self.net._stream.device
+        self._device = executor_of(self.net).stream.device
         self._queue = self._device.new_queue()
         self.batch = self._safe_batch()
         self._task_size = min(-(-self.batch // self._threads), _MOST_IN_TASK)
@@ -135,10 +136,10 @@ class Pipeline:
 
     def _forward(self, values: Any) -> list[Blobs]:
         arrangement, net = self.arrangement, self.net
-        for node in net._graph.nodes:
+        for node in executor_of(net).graph.nodes:
             node.states.forget()  # a recurrent layer must not remember the previous picture
         inputs = {**arrangement.other_inputs(values.shape[1:]), arrangement.input: values}
-        net._run(inputs, arrangement.names)
+        executor_of(net).run(inputs, arrangement.names)
         return arrangement.divide({name: net.blobs[name].data for name in arrangement.names}, values.shape[0])
 
     def _safe_batch(self) -> int:
@@ -146,7 +147,9 @@ class Pipeline:
         if arrangement.batch == 1 or self._keeps_pictures_apart(arrangement.batch):
             return arrangement.batch
         if arrangement.least_batch > 1:
-            raise Error(f"{self.net._graph.file}: the net takes only batches of {arrangement.batch}, and mixes them")
+            raise Error(
+                f"{executor_of(self.net).graph.file}: the net takes only batches of {arrangement.batch}, and mixes them"
+            )
         return 1
 
     def _keeps_pictures_apart(self, batch: int) -> bool:

@@ -2,14 +2,15 @@
 
 import os
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 
 from ocl4dnn.calls.host_call import HostCalls
-from ocl4dnn.calls.prepared import Callee, remember
+from ocl4dnn.calls.prepared import remember
 from ocl4dnn.engine.arrays import as_floats, is_device_array
+from ocl4dnn.engine.lowering import Lowerable
 from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.runtime.device import describe
 from ocl4dnn.runtime.discovery import DeviceChoice, open_context, open_device
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from ocl4dnn.calls.device_call import DeviceCall
     from ocl4dnn.calls.lane import Lane
 
-__all__ = ["Callee", "Caller"]
 
 _SEQUENCES = (tuple, list)
 _forks: list[None] = []  # cheaper to look at than the process id
@@ -37,7 +37,6 @@ class Caller:
         self._host: HostCalls | None = None
         self._lanes: dict[cl.CommandQueue | cl.Context, Lane] = {}
         self._device_calls: dict[Hashable, DeviceCall] = {}
-        self._repeat: Callable[[Any, Any], Any] | None = None
         self._weights: list[object] = []
 
     def __copy__(self) -> "Caller":
@@ -52,38 +51,31 @@ class Caller:
         name = device if device is None or isinstance(device, str | int) else describe(open_device(device).handle)
         return Caller, (name, self._options.candidate)
 
-    def call(self, layer: Callee, bottom: tuple[Any, ...], out: Any) -> Any:
+    def call(self, layer: Lowerable, bottom: tuple[Any, ...], out: Any) -> Any:
         if _forks:
             claim_process()
         try:
             with self._lock:
                 if layer.blobs:
                     self._forget_if_edited(layer)
-                if self._repeat and len(bottom) == 1 and (result := self._repeat(bottom[0], out)) is not None:
-                    return result
                 given = () if out is None else tuple(out) if isinstance(out, _SEQUENCES) else (out,)
                 arrays = bottom + given
                 known = self._device_calls.get(_device_form(arrays, given))
-                if known is None:
-                    results = self._call_afresh(layer, bottom, given)
-                else:
-                    results = known.run(arrays, given)
-                    self._repeat = known.repeat
+                results = known.run(arrays, given) if known else self._call_afresh(layer, bottom, given)
         except cl.Error as error:  # from a repeated call, which has no time for `Device.explained`
             queue = next((array.queue for array in bottom if getattr(array, "queue", None)), self._device)
             raise open_device(queue).explain(error) from error
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _forget_if_edited(self, layer: Callee) -> None:
-        weights: list[object] = [blob._constant() for blob in layer.blobs]
+    def _forget_if_edited(self, layer: Lowerable) -> None:
+        weights: list[object] = [blob.constant() for blob in layer.blobs]
         if weights != self._weights:
             self._weights = weights
             self._device_calls.clear()
-            self._repeat = None
             if self._host:
                 self._host.prepared.clear()
 
-    def _call_afresh(self, layer: Callee, bottom: tuple[Any, ...], given: tuple[Any, ...]) -> Any:
+    def _call_afresh(self, layer: Lowerable, bottom: tuple[Any, ...], given: tuple[Any, ...]) -> Any:
         on_device = [array for array in bottom + given if is_device_array(array)]
         had_weights = bool(layer.blobs)
         try:
@@ -94,9 +86,9 @@ class Caller:
                 return self._host.call(layer, bottom, given)
         finally:
             if layer.blobs and not had_weights:  # the first call makes them
-                self._weights = [blob._values.constant for blob in layer.blobs]
+                self._weights = [blob.values.constant for blob in layer.blobs]
 
-    def _call_on_device(self, layer: Callee, bottom: tuple[Any, ...], given: tuple[Any, ...], lane: "Lane") -> Any:
+    def _call_on_device(self, layer: Lowerable, bottom: tuple[Any, ...], given: tuple[Any, ...], lane: "Lane") -> Any:
         from ocl4dnn.calls.device_call import DeviceCall
 
         for array in given:

@@ -1,10 +1,9 @@
 """Calls of one layer on pyopencl arrays, on their own queue. Nothing waits for the result.
 
 A repeated call should cost little more than its launches, so all that depends only on the form of the arrays is done
-once, and `run` and `repeat` are written for speed.
+once, and `run` is written for speed.
 """
 
-import operator
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,29 +11,27 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from ocl4dnn.calls.lane import Blank, DeviceArray, Lane
-from ocl4dnn.calls.prepared import Callee, Prepared, Tops, make_check, require_fit
+from ocl4dnn.calls.lane import Lane
+from ocl4dnn.calls.prepared import Prepared, Tops, make_check, require_fit
 from ocl4dnn.engine.arrays import DTYPE_NAMES, View
-from ocl4dnn.engine.routine import Routine
+from ocl4dnn.engine.compiled import CompiledOps
+from ocl4dnn.engine.lowering import Lowerable
 from ocl4dnn.engine.stream import Options
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.runtime.memory import Array, download
-
-_form_of = operator.attrgetter("queue", "shape", "dtype", "strides", "offset")
-_buffer_of = operator.attrgetter("base_data")
 
 
 class DeviceCall:
     """A layer, ready for arrays with the queues, shapes, types, strides, offsets and overlaps of these."""
 
     def __init__(
-        self, layer: Callee, bottom: Sequence[Any], given: Sequence[Any], lane: Lane, options: Options
+        self, layer: Lowerable, bottom: Sequence[Any], given: Sequence[Any], lane: Lane, options: Options
     ) -> None:
-        self._layer: Callee = weakref.proxy(layer)
+        self._layer: Lowerable = weakref.proxy(layer)
         self._lane = lane
         sources, targets = ([self._view(array) for array in arrays] for arrays in (bottom, given))
         tops = Tops(layer, sources)
-        self._blanks: list[Blank] = []
+        self._blanks: list[Callable[[], Any]] = []
         if layer.ends_on_host:
             targets = []
         elif given:
@@ -49,13 +46,9 @@ class DeviceCall:
             if read.base_data == write.base_data
         }
         self._prepared = Prepared(layer, sources, targets, lane.stream, options, overlaps)
-        self._routine, self._checks = self._prepared.routine, self._prepared.checks
-        self._needs_host = bool(self._routine.needs_host or self._checks)
+        self._compiled, self._checks = self._prepared.compiled, self._prepared.checks
+        self._needs_host = bool(self._compiled.needs_host or self._checks)
         self._has_other_queues = lane.is_private or any(array.queue != lane.queue for array in (*bottom, *given))
-        self.repeat: Callable[[Any, Any], Any] | None = None
-        simple = len(sources) == 1 and targets and not (overlaps or self._needs_host or self._has_other_queues)
-        if simple and all(0 not in view.shape for view in (*sources, *targets)):
-            self.repeat = _repeater(lane, self._routine, bottom[0], given, self._blanks)
 
     def _view(self, array: Any) -> View:
         size = array.dtype.itemsize
@@ -77,12 +70,12 @@ class DeviceCall:
             if array.events and array.events != lane.last_events and lane.has_foreign_events(array):
                 foreign = True
         if not given:
-            results = list(map(lane.new_result, self._blanks))
+            results = [make() for make in self._blanks]
             for array in results:
                 buffers.append(array.base_data or lane.nothing)
         if foreign or self._needs_host:
             return self._run_with_waits(arrays, buffers, results, foreign)
-        event = self._routine.launch(lane.stream, buffers)
+        event = self._compiled.launch(lane.stream, buffers)
         if event is not None:
             lane.last_events = events = [event]
             for array in results:
@@ -96,7 +89,7 @@ class DeviceCall:
         others = lane.wait_for_others(arrays) if foreign else None
         fetched = self._fetch_checked(arrays) if self._checks else []
         written = () if ends_on_host else results
-        event = self._routine.launch(lane.stream, buffers[: len(buffers) - len(results) + len(written)])
+        event = self._compiled.launch(lane.stream, buffers[: len(buffers) - len(results) + len(written)])
         if event is not None:
             lane.last_events = [event]
             for array in written:
@@ -110,8 +103,8 @@ class DeviceCall:
             make_check(check, values)
         if ends_on_host:
             return self._finish_on_host(results)
-        if self._routine.needs_host:
-            self._routine.finish(lane.stream)
+        if self._compiled.needs_host:
+            self._compiled.finish(lane.stream)
         return results
 
     def _fetch_checked(self, arrays: Sequence[Any]) -> list[tuple[Array, cl.Event | None]]:
@@ -129,43 +122,7 @@ class DeviceCall:
         for source, target in zip(made, given, strict=False):
             if source.size:
                 read, write = self._view(source).tensor(), self._view(target).tensor()
-                copy = Routine([Pointwise(read, write)], [read.storage, write.storage], stream.device, Options())
+                copy = CompiledOps([Pointwise(read, write)], [read.storage, write.storage], stream.device, Options())
                 copy.launch(stream, [source.base_data, target.base_data])
                 stream.queue.finish()
         return given or made
-
-
-def _repeater(
-    lane: Lane, routine: Routine, source: Any, given: Sequence[Any], blanks: list[Blank]
-) -> Callable[[Any, Any], Any]:
-    """`run` without lookups, for one bottom. The function gives None for arrays unlike these."""
-    launch, stream = routine.launch, lane.stream
-    queue, shape, dtype, strides, offset = _form_of(source)
-    out_forms = list(map(_form_of, given))
-    has_one_top = len(given or blanks) == 1
-
-    def repeat(x: Any, out: Any) -> Any:
-        if type(x) is not DeviceArray or x.queue is not queue or x.dtype is not dtype or x.offset != offset:
-            return None
-        if x.shape != shape or x.strides != strides or (x.events and lane.has_foreign_events(x)):
-            return None
-        buffers = [x.base_data]
-        if out is None and blanks:
-            tops = tuple(map(lane.new_result, blanks))
-            buffers += map(_buffer_of, tops)
-        else:
-            tops = (out,) if has_one_top else out
-            if type(tops) not in (tuple, list) or not out_forms or len(tops) != len(out_forms):
-                return None
-            for top, form in zip(tops, out_forms):  # noqa: B905, since the keyword costs a twentieth of a call
-                if type(top) is not DeviceArray or _form_of(top) != form or top.base_data == buffers[0]:
-                    return None
-                if top.events != lane.last_events and lane.has_foreign_events(top):
-                    return None
-                buffers.append(top.base_data)
-        lane.last_events = events = [launch(stream, buffers)]
-        for top in tops:
-            top.events[:] = events
-        return tops[0] if has_one_top else tuple(tops)
-
-    return repeat

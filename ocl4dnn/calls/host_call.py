@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from ocl4dnn.calls.prepared import Callee, Prepared, Tops, make_check, remember, require_fit
+from ocl4dnn.calls.prepared import Prepared, Tops, make_check, remember, require_fit
 from ocl4dnn.engine.arrays import DTYPE_NAMES, View, as_floats
+from ocl4dnn.engine.lowering import Lowerable
 from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.runtime import memory
 from ocl4dnn.runtime.memory import Array, Growing
@@ -21,7 +22,7 @@ class HostCalls:
         self.prepared: dict[Hashable, Prepared] = {}
         self._slots: dict[int, Growing] = {}
 
-    def call(self, layer: Callee, bottom: Sequence[Any], given: Sequence[Any]) -> Sequence[Array]:
+    def call(self, layer: Lowerable, bottom: Sequence[Any], given: Sequence[Any]) -> Sequence[Array]:
         sources = [as_floats(values, layer.fail) for values in bottom]
         _require_writable(layer, given)
         form = tuple([(array.shape, DTYPE_NAMES[array.dtype]) for array in sources])
@@ -42,7 +43,7 @@ class HostCalls:
         return given or results
 
     def _run(
-        self, layer: Callee, form: Hashable, sources: list[Array], targets: list[Array], given: Sequence[Any]
+        self, layer: Lowerable, form: Hashable, sources: list[Array], targets: list[Array], given: Sequence[Any]
     ) -> list[Array]:
         arrays, queue, count = [*sources, *targets], self.stream.queue, len(sources)
         places = [self._place(index, array, writable=index >= count) for index, array in enumerate(arrays)]
@@ -58,7 +59,7 @@ class HostCalls:
         try:
             if not self.stream.device.shares_memory:
                 transfers += [memory.upload(queue, *pair) for pair in zip(buffers, sources, strict=False)]
-            prepared.routine.launch(self.stream, buffers)
+            prepared.compiled.launch(self.stream, buffers)
             if not self.stream.device.takes_pointers:
                 for array, (buffer, offset) in zip(targets, places[count:], strict=True):
                     transfers.append(memory.download(queue, array, buffer, offset * array.itemsize))
@@ -66,8 +67,8 @@ class HostCalls:
             queue.finish()  # also after a failure, since kernels may be using the caller's memory
         if layer.ends_on_host:
             return prepared.results_from_host(self.stream, given)
-        if prepared.routine.needs_host:
-            prepared.routine.finish(self.stream)
+        if prepared.compiled.needs_host:
+            prepared.compiled.finish(self.stream)
         return targets
 
     def _place(self, index: int, array: Array, *, writable: bool) -> tuple[cl.Buffer, int]:
@@ -79,7 +80,7 @@ class HostCalls:
         return self._slots[index].reserve(array.nbytes), 0
 
 
-def _require_writable(layer: Callee, given: Sequence[Any]) -> None:
+def _require_writable(layer: Lowerable, given: Sequence[Any]) -> None:
     for array in given:
         if not isinstance(array, np.ndarray):
             layer.fail(f"out must be a NumPy array, like the input, not {type(array).__name__}")

@@ -1,6 +1,6 @@
 """One layer's use of one queue of the caller's: memory for results, and order with respect to other queues."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,8 @@ from ocl4dnn.engine.arrays import View
 from ocl4dnn.engine.stream import Stream
 from ocl4dnn.runtime import memory
 from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.internals import array_maker
 from ocl4dnn.runtime.memory import Array, Mirror
-
-DeviceArray: Any = pyopencl.array.Array
-Blank = dict[str, Any]
-"""The attributes of a pyopencl array that has no memory yet."""
 
 _MOST_IDLE_RESULTS = 4
 _COMPLETE = cl.command_execution_status.COMPLETE
@@ -38,23 +35,20 @@ class Lane:
         """The events that the last results were given, which are known to be this queue's."""
         self._landing: Mirror | None = None
 
-    def blank(self, view: View) -> Blank:
+    def blank(self, view: View) -> Callable[[], Any]:
+        """A function that makes a new result of this form."""
+        wrap, nbytes = array_maker(self.home, view.shape, view.dtype), view.tensor().nbytes
         if self.pool is not None:
             self.pool.free_held()  # sizes may have changed for good
-        return {**vars(DeviceArray(self.home, view.shape, view.dtype, allocator=lambda _: None)), "allocator": None}
+        return lambda: wrap(self._allocate(nbytes) if nbytes else None)
 
-    def new_result(self, blank: Blank) -> Any:
-        array = object.__new__(DeviceArray)  # its constructor takes longer than several launches
-        array.__dict__ = blank.copy()
-        array.events = []
-        pool, nbytes = self.pool, blank["nbytes"]
-        if nbytes and pool is None:
-            array.base_data = memory.allocate(self.stream.device, nbytes)
-        elif nbytes:
-            array.base_data = pool.allocate(nbytes)
-            if pool.held_blocks > _MOST_IDLE_RESULTS:
-                pool.free_held()
-        return array
+    def _allocate(self, nbytes: int) -> Any:
+        if (pool := self.pool) is None:
+            return memory.allocate(self.stream.device, nbytes)
+        buffer = pool.allocate(nbytes)
+        if pool.held_blocks > _MOST_IDLE_RESULTS:
+            pool.free_held()
+        return buffer
 
     def upload(self, values: Array) -> Any:
         return pyopencl.array.to_device(self.home, np.require(values, requirements="C"))

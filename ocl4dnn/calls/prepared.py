@@ -2,13 +2,14 @@
 
 import weakref
 from collections.abc import Sequence, Set
-from typing import Any, NoReturn, Protocol
+from typing import Any
 
 import numpy as np
 
 from ocl4dnn.engine.arrays import View
-from ocl4dnn.engine.routine import Routine
-from ocl4dnn.engine.stages import located
+from ocl4dnn.engine.compiled import CompiledOps
+from ocl4dnn.engine.lowering import Lowerable, lower_alone
+from ocl4dnn.engine.selection import located
 from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.errors import Error
 from ocl4dnn.ops.base import Op
@@ -20,35 +21,20 @@ from ocl4dnn.runtime.memory import Array
 MOST_FORMS = 64
 
 
-class Callee(Protocol):
-    """What is needed of a layer."""
-
-    @property
-    def ends_on_host(self) -> bool: ...
-    @property
-    def takes_half(self) -> bool: ...
-    @property
-    def blobs(self) -> Sequence[Any]: ...
-    def top_shapes(self, bottom: Sequence[Shape]) -> list[Shape]: ...
-    def top_dtypes(self, bottom: Sequence[str]) -> list[str]: ...
-    def ops(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]: ...
-    def fail(self, cause: str) -> NoReturn: ...
-
-
 class Tops:
     """The shapes and types of a layer's results. For a layer that ends on the host the shapes are a guess."""
 
-    def __init__(self, layer: Callee, sources: Sequence[View]) -> None:
+    def __init__(self, layer: Lowerable, sources: Sequence[View]) -> None:
         self.shapes = list(layer.top_shapes([view.shape for view in sources]))
         self.dtypes = layer.top_dtypes([_inner_dtype(view, takes_half=True) for view in sources])
 
 
 class Prepared:
-    """`routine` takes the buffers of the sources, then those of the targets."""
+    """`compiled` takes the buffers of the sources, then those of the targets."""
 
     def __init__(
         self,
-        layer: Callee,
+        layer: Lowerable,
         sources: Sequence[View],
         targets: Sequence[View],
         stream: Stream,
@@ -56,21 +42,20 @@ class Prepared:
         overlaps: Set[tuple[int, int]] = frozenset(),
     ) -> None:
         """`overlaps` holds the positions of each source and target that lie in one buffer."""
-        self._layer: Callee = weakref.proxy(layer)  # a cycle would keep device memory until the next collection
+        self._layer: Lowerable = weakref.proxy(layer)  # a cycle would keep device memory until the next collection
         self._sources = sources
         self._reads, self._writes = ([view.tensor() for view in views] for views in (sources, targets))
         bottom = [Tensor.new(view.shape, _inner_dtype(view, layer.takes_half)) for view in sources]
-        top = [Tensor.new(t.shape, t.dtype if layer.takes_half or t.dtype == "int32" else "float32") for t in targets]
-        if layer.ends_on_host:
-            top = list(map(Tensor.new, Tops(layer, sources).shapes))
+        dtypes = [view.dtype if layer.takes_half or view.dtype == "int32" else "float32" for view in targets]
+        _, top, lowered, *_ = lower_alone(layer, bottom, dtypes)
         self.checks: list[tuple[int, Check]] = []
         """Checks of a source as it is, by its position. The caller makes them, which needs no kernel."""
-        ops = [op for op in layer.ops(bottom, top) if not self._takes_over(op, bottom)]
+        ops = [op for op in lowered if not self._takes_over(op, bottom)]
         ops = [*map(Pointwise, self._reads, bottom), *ops, *map(Pointwise, top, self._writes)]
         external = [tensor.storage for tensor in (*self._reads, *self._writes)]
-        self.routine = Routine(ops, external, stream.device, options)
+        self.compiled = CompiledOps(ops, external, stream.device, options)
         if any(self._overwrites_early(self._reads[source], self._writes[target]) for source, target in overlaps):
-            self.routine = Routine(ops, external, stream.device, options, kept=[tensor.storage for tensor in top])
+            self.compiled = CompiledOps(ops, external, stream.device, options, kept=[tensor.storage for tensor in top])
 
     def _takes_over(self, op: Op, bottom: list[Tensor]) -> bool:
         for position, (tensor, read) in enumerate(zip(bottom, self._reads, strict=True)):
@@ -83,7 +68,7 @@ class Prepared:
     def _overwrites_early(self, read: Tensor, write: Tensor) -> bool:
         """Whether a kernel could write an element of the target before the last read of the source."""
         written = False
-        for op in (stage.op for stage in self.routine.stages):
+        for op in (bound.op for bound in self.compiled.bound):
             reads = [tensor for tensor in op.inputs if tensor.storage is read.storage]
             writes = [tensor for tensor in op.outputs if tensor.storage is write.storage]
             each_its_own = isinstance(op, Pointwise) and len(set(map(_placement, reads + writes))) == 1
@@ -95,7 +80,7 @@ class Prepared:
     def results_from_host(self, stream: Stream, given: Sequence[Any]) -> list[Array]:
         """Wait for the kernels of a layer that ends on the host, and finish it."""
         dtypes = Tops(self._layer, self._sources).dtypes
-        made = self.routine.finish(stream)
+        made = self.compiled.finish(stream)
         made = [np.asarray(array, dtype) for array, dtype in zip(made, dtypes, strict=True)]
         if given:
             require_fit(self._layer, given, [array.shape for array in made], dtypes)
@@ -107,7 +92,7 @@ def make_check(check: Check, values: Array) -> None:
         raise located(check, Error(fault))
 
 
-def require_fit(layer: Callee, given: Sequence[Any], shapes: Sequence[Shape], dtypes: Sequence[str]) -> None:
+def require_fit(layer: Lowerable, given: Sequence[Any], shapes: Sequence[Shape], dtypes: Sequence[str]) -> None:
     if len(given) != len(shapes):
         layer.fail(f"out needs {len(shapes)} array(s), one for each top, not {len(given)}")
     for array, shape, dtype in zip(given, shapes, dtypes, strict=True):

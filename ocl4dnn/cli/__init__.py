@@ -75,12 +75,8 @@ def _settle_output() -> None:
 
 
 def complain(error: Error | str) -> None:
-    text = error if isinstance(error, str) else worded(error)
+    text = error if isinstance(error, str) else for_command(error)
     print("ocl4dnn: error:", escaped(" ".join(text.splitlines())), file=sys.stderr)
-
-
-def worded(error: Error) -> str:
-    return re.sub(r"; write net\.params\[.*", "", for_command(error))
 
 
 def _dispatch(argv: list[str]) -> int:

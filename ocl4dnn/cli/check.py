@@ -16,6 +16,7 @@ from ocl4dnn.cli.options import (
     output_file,
 )
 from ocl4dnn.errors import Error, for_command
+from ocl4dnn.net import executor_of
 from ocl4dnn.regression import recording
 from ocl4dnn.regression.case import DESCRIPTION, Case, find_cases
 from ocl4dnn.regression.checking import check, for_precision
@@ -112,7 +113,7 @@ def _check_and_update(target: Path, args: argparse.Namespace, updated: dict[str,
         subject = [("Case", str(target))] + [("Weights", args.weights)] * bool(args.weights)
         return Outcome(str(target), [*subject, *sides(run_of(reference), net, args.isolate)], layers)
     try:
-        expected = case.expected(net._graph)
+        expected = case.expected(executor_of(net).graph)
     except Error:
         if not args.update:
             raise

@@ -5,10 +5,11 @@ import math
 from dataclasses import asdict
 from typing import Any
 
-from ocl4dnn.cli import FAILED, printing, worded
+from ocl4dnn.cli import FAILED, printing
 from ocl4dnn.cli.inputs import chosen_shapes
 from ocl4dnn.cli.loading import load_plugins
 from ocl4dnn.cli.options import add_code_options, add_json_option, add_net_options
+from ocl4dnn.errors import for_command
 from ocl4dnn.inspection.survey import LayerFacts, Survey, survey
 from ocl4dnn.layers.python import import_modules
 from ocl4dnn.model import read_net, read_weights
@@ -46,13 +47,13 @@ def main(args: argparse.Namespace) -> int:
         print()
         printing.line(printing.Styled("This net cannot run as it is:", "bold red"))
         for fault in found.faults:
-            printing.line(f"  {worded(fault)}")
+            printing.line(f"  {for_command(fault)}")
     return FAILED if found.faults else 0
 
 
 def _as_json(found: Survey) -> dict[str, Any]:
-    layers = [asdict(layer) | {"fault": layer.fault and worded(layer.fault)} for layer in found.layers]
-    return asdict(found) | {"layers": layers, "faults": list(map(worded, found.faults))}
+    layers = [asdict(layer) | {"fault": layer.fault and for_command(layer.fault)} for layer in found.layers]
+    return asdict(found) | {"layers": layers, "faults": list(map(for_command, found.faults))}
 
 
 def _ends(found: Survey) -> list[tuple[str, str]]:

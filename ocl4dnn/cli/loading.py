@@ -11,7 +11,7 @@ from ocl4dnn.cli.printing import counted
 from ocl4dnn.errors import Error
 from ocl4dnn.executor.wiring import Graph
 from ocl4dnn.model import quoted, suggestion
-from ocl4dnn.net import Net
+from ocl4dnn.net import Net, executor_of
 from ocl4dnn.regression.stepping import feed
 
 NO_WEIGHTS = "none found, so the fillers' values; give --weights"
@@ -51,7 +51,7 @@ class Loaded:
 def load(args: argparse.Namespace) -> Loaded:
     """The net that `options.add_run_options` describes, with its inputs filled."""
     net, weights = open_net(args)
-    loaded = Loaded(net, args.net, weights, args.precision, gather_inputs(net._graph, args))
+    loaded = Loaded(net, args.net, weights, args.precision, gather_inputs(executor_of(net).graph, args))
     loaded.feed()
     return loaded
 

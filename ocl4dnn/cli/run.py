@@ -16,7 +16,7 @@ from ocl4dnn.files.atomic import atomic_write
 from ocl4dnn.inspection.labels import Labels, read_labels
 from ocl4dnn.inspection.profile import LayerTime, layer_times
 from ocl4dnn.inspection.results import Result
-from ocl4dnn.net import Net
+from ocl4dnn.net import Net, executor_of
 
 _LONGEST_REPEATED_NAME = 10
 
@@ -55,7 +55,9 @@ def main(args: argparse.Namespace) -> int:
     if args.output:
         _save(args.output, arrays)
     loaded.feed()
-    rows = layer_times(loaded.net, [loaded.net._profile()])  # a second pass, with nothing left to build or allocate
+    rows = layer_times(
+        loaded.net, [executor_of(loaded.net).profile()]
+    )  # a second pass, with nothing left to build or allocate
     if args.json:
         layers = [row.as_json() for row in rows]
         outputs = {result.name: result.as_json(args.top, args.threshold) for result in found}
@@ -80,11 +82,11 @@ def _refuse_to_replace_inputs(loaded: Loaded, args: argparse.Namespace) -> None:
 
 
 def _forward(net: Net, args: argparse.Namespace) -> list[Result]:
-    names = wanted_blobs(net._graph, args.blob)
+    names = wanted_blobs(executor_of(net).graph, args.blob)
     labels_file = args.labels or beside(args.net, ".labels")
     labels = read_labels(labels_file) if labels_file else Labels()
     net.forward()
-    writers = {name: net._graph.nodes[net._graph.final[name].writer] for name in names}
+    writers = {name: executor_of(net).graph.nodes[executor_of(net).graph.final[name].writer] for name in names}
     found = [
         Result(name, net.blobs[name].data.copy(), node.layer.type, labels, _index_count(net, node))
         for name, node in writers.items()

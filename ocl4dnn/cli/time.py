@@ -11,11 +11,11 @@ from typing import Any
 from ocl4dnn.cli import printing
 from ocl4dnn.cli.loading import Loaded, load
 from ocl4dnn.cli.options import add_run_options, output_file, positive
-from ocl4dnn.engine.routine import Timing
+from ocl4dnn.engine.stream import Timing
 from ocl4dnn.errors import Error
 from ocl4dnn.files.atomic import atomic_write
 from ocl4dnn.inspection.profile import LayerTime, bytes_moved, layer_times, positions
-from ocl4dnn.net import Net
+from ocl4dnn.net import Net, executor_of
 from ocl4dnn.plan.views import is_copy
 
 
@@ -80,7 +80,7 @@ def _measure(loaded: Loaded, iterations: int) -> tuple[list[float], list[list[Ti
         loaded.net.forward()
         seconds.append(time.perf_counter() - start)
         loaded.feed()
-        passes.append(loaded.net._profile())
+        passes.append(executor_of(loaded.net).profile())
     return seconds, passes
 
 
@@ -121,16 +121,16 @@ def _events(net: Net, timings: list[Timing]) -> Iterator[dict[str, Any]]:
     """Chrome's trace format. Time that the host spends between two runs of kernels is left out."""
     yield {"ph": "M", "pid": 1, "name": "process_name", "args": {"name": net.device}}
     origin = end = 0.0
-    for stage, start, seconds in timings:
+    for bound, start, seconds in timings:
         origin = origin if start else end
         begin = max(origin + start, end)
         end = begin + seconds
-        layers = [net.layers[position] for position in positions(stage.op, default=len(net.layers) - 1)]
+        layers = [net.layers[position] for position in positions(bound.op, default=len(net.layers) - 1)]
         details = {
-            "kernel": "copy" if is_copy(stage.op) else stage.candidate,
+            "kernel": "copy" if is_copy(bound.op) else bound.candidate,
             "layers": [layer.name for layer in layers],
-            "flops": stage.op.flops,
-            "bytes": bytes_moved(stage.op),
+            "flops": bound.op.flops,
+            "bytes": bytes_moved(bound.op),
         }
         span = {"ph": "X", "pid": 1, "tid": 1, "ts": begin * 1e6, "dur": seconds * 1e6}
         yield {"name": layers[0].name, "cat": layers[0].type, **span, "args": details}

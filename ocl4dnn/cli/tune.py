@@ -10,7 +10,7 @@ from ocl4dnn.cli import printing
 from ocl4dnn.cli.loading import load
 from ocl4dnn.cli.options import add_run_options, positive
 from ocl4dnn.inspection.profile import positions
-from ocl4dnn.net import Net
+from ocl4dnn.net import Net, executor_of
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.tensor import format_shape
 from ocl4dnn.tuning.tuner import Verdict, tunable, tune
@@ -25,12 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     loaded = load(args)
-    net, device = loaded.net, loaded.net._stream.device
+    net, device = loaded.net, executor_of(loaded.net).stream.device
     device.tuning.require_writable()
     net.forward()
-    forward = next(reversed(net._passes.values()))
-    groups = tunable((stage.op for plan in forward.plans for stage in plan.routine.stages), device)
-    known, console = forward.inputs_of_last_run(), Console(stderr=True)
+    groups = tunable((bound.op for bound in executor_of(net).last_ops()), device)
+    known, console = executor_of(net).last_sources(), Console(stderr=True)
     steps = track(
         groups, "Tuning", auto_refresh=False, console=console, transient=True, disable=not console.is_terminal
     )

@@ -9,6 +9,7 @@ from ocl4dnn.dnn.custom import as_matrix
 from ocl4dnn.dnn.wiring import NetWithoutOverwrites
 from ocl4dnn.engine.arrays import as_floats
 from ocl4dnn.executor.wiring import Node, Value
+from ocl4dnn.net import executor_of
 from ocl4dnn.ops.constant import Array
 from ocl4dnn.ops.tensor import format_shape
 
@@ -33,7 +34,7 @@ class LayerView:
         if self._node is None:
             return ()
         layer = self._node.layer
-        arrays = self._assigned or [blob._peek() for blob in layer.blobs]
+        arrays = self._assigned or [blob.peek() for blob in layer.blobs]
         if not arrays and self._net.stored:
             arrays = [blob.array for blob in self._net.stored.layers.get(layer.name, [])]
         is_dense = self.type == "InnerProduct"
@@ -43,7 +44,7 @@ class LayerView:
     def blobs(self, arrays: Sequence[Any]) -> None:
         layer = self._net.layers[self._node.position if self._node else 0]
         self._assigned = [np.array(as_floats(array, layer.fail), np.float32) for array in arrays]
-        if layer.blobs or self._net._parameters.complete or self._node is None:
+        if layer.blobs or executor_of(self._net).parameters.complete or self._node is None:
             self._store_assigned()
 
     def _store_assigned(self) -> None:
@@ -58,7 +59,7 @@ class LayerView:
             needed, given = (", ".join(format_shape(item.shape) for item in side) for side in (layer.blobs, arrays))
             layer.fail(f"it needs blobs of [{needed}], but was assigned [{given}]")
         for blob, array in zip(layer.blobs, arrays, strict=True):
-            blob._assign(array)
+            blob.assign(array)
 
     @property
     def _outputs(self) -> Sequence[Value]:

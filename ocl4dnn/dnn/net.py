@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,9 +12,9 @@ from ocl4dnn.dnn.constants import HALF_TARGETS
 from ocl4dnn.dnn.layer import LayerView
 from ocl4dnn.dnn.wiring import NetWithoutOverwrites
 from ocl4dnn.engine.arrays import as_floats
-from ocl4dnn.engine.routine import Timing
 from ocl4dnn.errors import Error
 from ocl4dnn.model import Source, quoted, suggestion
+from ocl4dnn.net import executor_of
 from ocl4dnn.ops.constant import Array
 
 
@@ -24,9 +23,9 @@ class Net:
 
     def __init__(self, prototxt: Source, caffeModel: Source | None = None, **options: Any) -> None:
         self._net = net = NetWithoutOverwrites(prototxt, caffeModel, **options)
-        self._lock = net._stream.lock
-        self._precision = net._options.precision
-        self._nodes = [node for node in net._graph.nodes if not node.is_input]
+        self._executor = executor = executor_of(net)
+        self._precision = executor.options.precision
+        self._nodes = [node for node in executor.graph.nodes if not node.is_input]
         self._layers = [LayerView("_input", None, net)]
         seen: Counter[str] = Counter()
         for node in self._nodes:
@@ -36,7 +35,7 @@ class Net:
             seen[name] += 1
         self._ids = {node.layer.name: index for index, node in enumerate(self._nodes, 1)}
         self._ids.update((layer.name, index) for index, layer in enumerate(self._layers))
-        self._unset = {top.name for node in net._graph.nodes if node.layer.type == "Input" for top in node.tops}
+        self._unset = {top.name for node in executor.graph.nodes if node.layer.type == "Input" for top in node.tops}
         self._last_request: tuple[list[str], int] | None = None
         self._last_nanoseconds = 0
         self._shares: dict[int, Array] = {}
@@ -54,8 +53,8 @@ class Net:
         if mean is not None or scalefactor != 1:
             values = np.array(values, np.float32)
             normalise(values, scalefactor, mean)
-        with self._lock, self._net._stream.device.explained():
-            self._net._set_input(name, values, is_read=False)
+        with self._executor.stream:
+            self._executor.set_input(name, values)
             self._unset.discard(name)
 
     def forward(self, outputName: str | Sequence[str] | None = None, *, outBlobNames: Any = None) -> Any:
@@ -76,10 +75,10 @@ class Net:
         layers = [self._layers[index] for index in ids]
         blobs = [[value.name for value in layer._outputs[:tops]] for layer in layers]
         request = [name for own in blobs for name in own], self._nodes[max(ids, default=1) - 1].position
-        with self._lock:
+        with self._executor.stream:
             self._prepare(max(ids, default=1))
             start = time.perf_counter_ns()
-            self._net._run({}, request[0], None, request[1])
+            self._executor.run({}, request[0], last=request[1])
             results = [
                 tuple(layer._present(self._net.blobs[name].data) for name in own)
                 for layer, own in zip(layers, blobs, strict=True)
@@ -103,8 +102,8 @@ class Net:
             for value in (value for node in self._nodes[:layer_count] for value in node.bottoms):
                 if value.name in self._unset:
                     self._fail(f"the input {quoted(value.name)} is not set; call setInput(blob, {quoted(value.name)})")
-        if not self._net._parameters.complete:
-            self._net._require_input_shapes()
+        if not self._executor.parameters.complete:
+            self._executor.require_shapes()
             for layer in self._layers:
                 layer._store_assigned()
 
@@ -155,27 +154,25 @@ class Net:
 
         The shares come from one extra pass, made at the first call. Layers fused into another have none.
         """
-        with self._lock:
+        with self._executor.stream:
             if self._last_request is None:
                 return 0, np.zeros(len(self._nodes))
             blobs, end = self._last_request
             if end not in self._shares:
-                timings: list[Timing] = []
-                self._net._run({}, blobs, None, end, timings=timings)
+                with self._executor.stream.profiled() as timings:
+                    self._executor.run({}, blobs, last=end)
                 seconds = np.zeros(len(self._net.layers))
                 for timing in timings:
-                    seconds[min((origin.position for origin in timing.stage.op.origins), default=end)] += timing.seconds
+                    seconds[min((origin.position for origin in timing.bound.op.origins), default=end)] += timing.seconds
                 seconds = seconds[[node.position for node in self._nodes]]
                 self._shares[end] = seconds / (seconds.sum() or 1)
             return self._last_nanoseconds, self._shares[end] * self._last_nanoseconds
 
     def _set_options(self, **changes: Any) -> None:
-        with self._lock:
-            options = replace(self._net._options, **changes)
-            if options != self._net._options:  # some programs set the target before every frame
-                self._net._options = options
-                self._net._forget_passes()
-                self._shares.clear()
+        before = self._executor.options
+        self._executor.configure(**changes)
+        if self._executor.options != before:
+            self._shares = {}
 
     def _blobs_with(self, layer: int | str, index: int) -> list[Array]:
         view = self.getLayer(layer)
@@ -192,4 +189,4 @@ class Net:
         return self._ids[layer]
 
     def _fail(self, cause: str) -> NoReturn:
-        raise Error(f"{self._net._graph.file}: {cause}")
+        raise Error(f"{self._executor.graph.file}: {cause}")

@@ -7,9 +7,11 @@ from ocl4dnn import net as core
 from ocl4dnn.dnn.custom import custom_classes
 from ocl4dnn.executor.wiring import Graph
 from ocl4dnn.model import LayerSpec, NetSpec, Source, Weights, read_weights
+from ocl4dnn.runtime.discovery import DeviceChoice
 
 
 class NetWithoutOverwrites(core.Net):
+    _keeps_inner_blobs = False
     stored: Weights | None
     """The caffemodel, kept only while some input has no shape and so some layer no blobs."""
 
@@ -17,10 +19,15 @@ class NetWithoutOverwrites(core.Net):
         self._weights = weights
         super().__init__(prototxt, **options)
         if self.stored:
-            self._parameters.load(self.stored)
+            self._executor.parameters.load(self.stored)
         self._weights = None
-        if self._parameters.complete:
+        if self._executor.parameters.complete:
             self.stored = None
+
+    def _choose_device(self, device: DeviceChoice) -> None:
+        """The default device waits for the first pass, so that a program can load a net and then fork its workers."""
+        if device is not None:
+            super()._choose_device(device)
 
     def _wire(self, spec: NetSpec) -> Graph:
         self.stored = None if self._weights is None else read_weights(self._weights)

@@ -1,4 +1,4 @@
-"""Device copies of constants, each made once and kept while any routine holds it."""
+"""Device copies of constants, each made once and kept while any compiled ops hold it."""
 
 import threading
 import weakref

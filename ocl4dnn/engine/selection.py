@@ -1,19 +1,127 @@
-"""Chooses the kernel candidate for an op."""
+"""Chooses each op's kernels: the best candidate that the driver builds, has room for and computes rightly."""
 
+import contextlib
 import functools
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from ocl4dnn.ops.base import Candidate, Op
+from ocl4dnn.engine.kernels import BoundKernel, DoesNotFit, bind_fitting
+from ocl4dnn.errors import Error, OutOfMemory, reworded
+from ocl4dnn.ops.base import Candidate, Launch, Op
+from ocl4dnn.ops.tensor import MOST_ELEMENTS, Tensor, format_shape
 from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.memory import format_bytes
+from ocl4dnn.runtime.programs import BuildFailure
 from ocl4dnn.runtime.source import Source
 from ocl4dnn.runtime.tuning import Choice, digest
 
+_Offer = tuple[str, list[Launch]]
+
+
+class BoundOp(NamedTuple):
+    """An op with the kernels that compute it. Their buffers are still to be bound."""
+
+    op: Op
+    candidate: str
+    kernels: list[BoundKernel]
+
+
+def located(op: Op, error: Error) -> Error:
+    """The error, with the name of the op's layer before its cause."""
+    return reworded(error, f"{op.origins[0].where}: ") if op.origins else error
+
+
+def bind_ops(ops: Sequence[Op], device: Device, forced: str | None) -> list[BoundOp]:
+    """Choose, build and bind. A candidate that the caller forces never gives way because of a fault."""
+    offers = [_offers(op, device, forced) for op in ops]
+    favourites = [list(itertools.islice(own, 1)) for own in offers]
+    with contextlib.suppress(BuildFailure):  # it comes up again, with the op that it belongs to
+        device.programs.prepare(launch.source for own in favourites for _, launches in own for launch in launches)
+    return [
+        _first_working(op, itertools.chain(favourite, others), device, forced)
+        for op, favourite, others in zip(ops, favourites, offers, strict=True)
+    ]
+
+
+def _first_working(op: Op, offers: Iterator[_Offer], device: Device, forced: str | None) -> BoundOp:
+    failure: BuildFailure | None = None
+    misfit = ""
+    for name, launches in offers:
+        try:
+            kernels = _bind_shrinking(op, name, launches, device)
+        except DoesNotFit as error:
+            misfit = f": {error}"
+            continue
+        except BuildFailure as error:
+            failure = failure or error
+            if name == forced:
+                break
+            continue
+        if failure:
+            device.warn_once(failure.summary, f"{failure.summary}, so a slower kernel is used")
+        return BoundOp(op, name, kernels)
+    if failure:
+        # The code may be a plugin's, fused into another layer's kernel, so every layer in that kernel is named.
+        raise Error(": ".join([*(origin.where for origin in op.origins), str(failure)])) from failure.__cause__
+    raise located(op, Error(f"no kernel fits the limits of {device.name}{misfit}"))
+
+
+def _bind_shrinking(op: Op, name: str, launches: list[Launch], device: Device) -> list[BoundKernel]:
+    """Bind the launches, or else those that the same candidate makes for a device with smaller work-groups."""
+    limit = device.capabilities.max_group_size
+    while True:
+        try:
+            return bind_fitting(launches, device)
+        except DoesNotFit as error:
+            if not 0 < error.most_work_items < limit:
+                raise
+            limit = 1 << (error.most_work_items.bit_length() - 1)  # reductions need a power of two
+            smaller = op.candidates(replace(device.capabilities, max_group_size=limit))
+            if not (same := next((candidate for candidate in smaller if candidate.name == name), None)):
+                raise
+            launches = _launches(same)
+
+
+def _launches(candidate: Candidate) -> list[Launch]:
+    return [launch for launch in candidate.launches() if all(launch.grid)]
+
+
+def _offers(op: Op, device: Device, forced: str | None) -> Iterator[_Offer]:
+    """The ranked candidates, without those whose scratch space or packed weights are too large."""
+    most_bytes, too_heavy, is_offered = device.handle.max_mem_alloc_size, [], False
+    try:
+        for tensor in (*op.inputs, *op.outputs):
+            _require_indexable(tensor)
+        for candidate in ranked_candidates(op, device, forced):
+            launches = _launches(candidate)
+            storages = [item.storage for launch in launches for item in launch.arguments if isinstance(item, Tensor)]
+            heaviest = max((storage.nbytes for storage in storages if storage.constant), default=0)
+            if heaviest > most_bytes:
+                too_heavy.append(heaviest)
+            elif all(storage.size <= MOST_ELEMENTS for storage in storages):
+                is_offered = True
+                yield candidate.name, launches
+        if too_heavy and not is_offered:
+            raise OutOfMemory(
+                f"its weights need {format_bytes(min(too_heavy))} in one piece, and {device.name} allows "
+                f"{format_bytes(most_bytes)}; use a device with more memory"
+            )
+    except Error as error:
+        raise located(op, error) from None
+
+
+def _require_indexable(tensor: Tensor) -> None:
+    if tensor.storage.size > MOST_ELEMENTS:
+        raise Error(
+            f"a blob of {format_shape(tensor.shape)} needs {tensor.storage.size:,} values in memory, "
+            f"and the limit is {MOST_ELEMENTS:,}; try a smaller batch or input"
+        )
+
 
 def ranked_candidates(op: Op, device: Device, forced: str | None) -> Iterator[Candidate]:
-    """The one that the caller forces, the tuned one, then the op's own order.
-
-    A later one is used if the device refuses those before it.
-    """
+    """First comes the one that the caller forces, then the tuned one, then the op's own order."""
     if forced:
         yield from (candidate for candidate in op.candidates(device.capabilities) if candidate.name == forced)
     if device.tuning and (stored := device.tuning.get(op.signature())):

@@ -1,10 +1,14 @@
-"""Where routines run one after another: a queue, and the working memory that they share."""
+"""Where compiled ops run one after another: a queue, and the working memory that they share."""
 
-from collections.abc import Sequence
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyopencl as cl
 
+from ocl4dnn.engine.selection import BoundOp
 from ocl4dnn.errors import Error
 from ocl4dnn.plan.layout import Memory
 from ocl4dnn.runtime.device import Device
@@ -31,24 +35,82 @@ class Options:
         return Memory(max(device.capabilities.vector_width, least_lanes), self.precision)
 
 
+class Timing(NamedTuple):
+    """The device time of one op. `start` counts from the first launch of the ops that were compiled with it."""
+
+    bound: BoundOp
+    start: float
+    seconds: float
+
+
 class Stream:
+    """`with stream:` takes turns between threads, and turns the driver's exceptions into ours.
+
+    The device is opened at its first use, so that a process can make a stream and then fork.
+    """
+
     def __init__(self, choice: DeviceChoice = None) -> None:
-        self.device = open_device(choice)
-        with self.device.explained():
-            self.queue = choice if isinstance(choice, cl.CommandQueue) else self.device.new_queue()
-        if self.queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
-            raise Error("the queue runs commands out of order; use an in-order queue")
-        self.lock = DeviceLock()
+        self.choice = choice
         self._workspace: list[Growing] = []
+        self.workspace_version = object()
+        """It is replaced whenever a buffer of the workspace is."""
+        self.lock = DeviceLock()
+        self.transfers: list[cl.Event | None] = []
+        """Copies that have begun. Dropping one waits for it."""
+        self.is_busy = False
+        """Whether kernels were left running on memory that the host can see."""
+        self.timings: list[Timing] | None = None
+        """While this is a list, launches wait for their kernels and add their times to it."""
+
+    @functools.cached_property
+    def device(self) -> Device:
+        return open_device(self.choice)
+
+    @functools.cached_property
+    def queue(self) -> cl.CommandQueue:
+        with self.device.explained():
+            queue = self.choice if isinstance(self.choice, cl.CommandQueue) else self.device.new_queue()
+        if queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
+            raise Error("the queue runs commands out of order; use an in-order queue")
+        return queue
+
+    def open(self) -> None:
+        _ = self.queue
+
+    def __enter__(self) -> None:
+        self.lock.__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.lock.__exit__()
+        if isinstance(error, cl.Error | MemoryError):
+            raise self.device.explain(error) from error
+
+    def wait(self) -> None:
+        self.queue.finish()  # Intel's CPU runtime is slower when the transfers are awaited one by one
+        self.transfers.clear()
+        self.is_busy = False
+
+    @contextlib.contextmanager
+    def profiled(self) -> Iterator[list[Timing]]:
+        """Collect the time of each op that is launched meanwhile."""
+        with self:
+            self.timings = []
+            try:
+                yield self.timings
+            finally:
+                self.timings = None
 
     @property
     def workspace_bytes(self) -> int:
         return sum(slot.nbytes for slot in self._workspace)
 
     def workspace(self, sizes: Sequence[int]) -> list[Buffer]:
-        """Buffers of at least these sizes. What they hold lasts until the next routine runs."""
+        """Buffers of at least these sizes. What they hold lasts until the next launch."""
         self._workspace += [Growing(self.device) for _ in sizes[len(self._workspace) :]]
-        return [slot.reserve(size) for slot, size in zip(self._workspace, sizes, strict=False)]
+        slots = list(zip(self._workspace, sizes, strict=False))
+        if any(size > slot.nbytes for slot, size in slots):
+            self.workspace_version = object()
+        return [slot.reserve(size) for slot, size in slots]
 
     def release(self) -> None:
-        self._workspace = []
+        self._workspace, self.workspace_version = [], object()

@@ -1,10 +1,10 @@
 """Gives layers their learned values: from a caffemodel, from each other, or from fillers."""
 
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Mapping, Sequence
 
 from ocl4dnn.blob import ParamBlob
-from ocl4dnn.errors import Error
+from ocl4dnn.errors import Error, Hint
 from ocl4dnn.executor.wiring import Node, Value
 from ocl4dnn.layers.base import Layer, Param
 from ocl4dnn.layers.inputs import InputLayer
@@ -25,13 +25,14 @@ class Parameters:
         self._ready: list[tuple[Layer, list[Param]]] = []
         self._files: list[Weights] = []
         self._owners: dict[str, ParamBlob] = {}
-
-    @property
-    def complete(self) -> bool:
-        return not self._waiting
+        self.by_layer: OrderedDict[str, list[ParamBlob]] = OrderedDict()
+        self.complete = False
+        """Whether every layer has its blobs."""
 
     def settle(self, shapes: Mapping[Value, Shape]) -> None:
         """Serve the layers whose bottoms have shapes for the first time."""
+        if self.complete:
+            return
         known = [all(value in shapes for value in node.bottoms) for node in self._waiting]
         fresh = [
             (node.layer, node.layer.params([shapes[value] for value in node.bottoms]))
@@ -47,7 +48,8 @@ class Parameters:
         for weights in self._files:
             self._copy(weights, fresh)
         self._ready += fresh
-        self._waiting = waiting
+        self._waiting, self.complete = waiting, not waiting
+        self.by_layer = OrderedDict((layer.name, layer.blobs) for layer in self._layers if layer.blobs)
         if self.complete:
             self._files = []
 
@@ -64,9 +66,10 @@ class Parameters:
         for layer in self._layers:
             # An input may stand where a net was cut, and code on the host may read the file by itself.
             if layer.name in idle and not isinstance(layer, InputLayer) and not layer.ends_on_host:
-                layer.fail(
-                    f"it takes no weights, but {weights.file} holds {len(weights.layers[layer.name])} blob(s) for it; "
-                    "check its type, or pass strict=False to ignore them"
+                raise Error(
+                    f"{layer.where}: it takes no weights, "
+                    f"but {weights.file} holds {len(weights.layers[layer.name])} blob(s) for it",
+                    hint=Hint("check its type, or pass strict=False to ignore them", "check its type"),
                 )
 
     def _share(self, layer: Layer, params: list[Param]) -> None:
@@ -79,7 +82,7 @@ class Parameters:
                     f"its {param.name} of {format_shape(blob.shape)} cannot share the param {quoted(spec.name)}, "
                     f"which is {format_shape(owner.shape)}"
                 )
-            blob._share(owner)
+            blob.share(owner)
 
     def _copy(self, weights: Weights, layers: list[tuple[Layer, list[Param]]]) -> None:
         # Everything is checked first, so that a file that does not fit changes nothing.
@@ -110,7 +113,7 @@ class Parameters:
 
 def _assign(layer: Layer, arrays: list[Array]) -> None:
     for blob, array in zip(layer.blobs, arrays, strict=True):
-        blob._assign(array)
+        blob.assign(array)
 
 
 def _take_inline(layer: Layer, params: list[Param]) -> None:
@@ -129,10 +132,9 @@ def _withhold(layer: Layer, params: list[Param], file: str, unused: set[str]) ->
         # Whoever writes a layer's weights by hand, as colorization scripts do, counts on Caffe's bias of zero.
         is_plain_bias = index > 0 and missing[0] and param.name == "bias" and param.filler is None
         if missing[index] and not is_plain_bias:
-            blob._withhold(
-                f"{layer.where}: {file} holds no {param.name} for this layer{suggestion(layer.name, sorted(unused))}; "
-                f"write net.params[{quoted(layer.name)}][{index}].data first, or pass strict=False to use the filler"
-            )
+            cause = f"{file} holds no {param.name} for this layer{suggestion(layer.name, sorted(unused))}"
+            way = f"write net.params[{quoted(layer.name)}][{index}].data first, or pass strict=False to use the filler"
+            blob.withhold(Error(f"{layer.where}: {cause}", hint=Hint(way)))
 
 
 def _arrays(layer: Layer, params: list[Param], stored: Sequence[StoredBlob], file: str) -> list[Array]:

@@ -1,119 +1,128 @@
-"""A run of layers that needs the host only at its end, compiled for each set of input shapes that it meets."""
+"""A run of layers that needs the host only at its end, with a plan for each set of input shapes that it meets."""
 
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence, Set
+
+import numpy as np
 
 from ocl4dnn.blob import ParamBlob
-from ocl4dnn.engine.routine import Routine
+from ocl4dnn.engine.compiled import CompiledOps
 from ocl4dnn.engine.stream import Options
-from ocl4dnn.executor.wiring import Node, Value
-from ocl4dnn.ops.base import Op, Origin
-from ocl4dnn.ops.host import Check, Host
-from ocl4dnn.ops.pointwise import Pointwise
-from ocl4dnn.ops.tensor import Shape, Tensor
-from ocl4dnn.runtime.device import Device
-from ocl4dnn.runtime.memory import format_bytes
+from ocl4dnn.executor.blobs import BlobMemory, BlobStore
+from ocl4dnn.executor.plan import Plan
+from ocl4dnn.executor.recompute import Recompute
+from ocl4dnn.executor.wiring import Node
+from ocl4dnn.ops.constant import Given
+from ocl4dnn.ops.tensor import Shape
+from ocl4dnn.runtime.memory import Buffer, format_bytes
 
 MOST_PLANS = 32
-"""For one segment: enough for the sizes of an image pyramid."""
-_MOST_REPLAYS = 4
-
-
-class Plan:
-    """A segment's ops for one set of shapes and one state of the weights."""
-
-    def __init__(self, segment: "Segment", shapes: Sequence[Shape], device: Device, options: Options) -> None:
-        self._device, self._options = device, options
-        self.shapes = dict(zip(segment.reads, shapes, strict=True))
-        self._tensors = {value: Tensor.new(shape) for value, shape in self.shapes.items()}
-        self.reads = [tensor.storage for tensor in self._tensors.values()]
-        self._ops: list[Op] = []
-        self._old_states: list[Tensor] = []
-        self._new_states: list[Tensor] = []
-        self.stateful: list[tuple[Node, list[Shape]]] = []
-        """The routine takes their old states after the segment's reads, and their new ones after its results."""
-        for node in segment.nodes:
-            self._add(node)
-        self._wheres = {node.position: node.layer.where for node in segment.nodes}
-        self.routine = self._compile(self._ops, segment.carried + segment.stored, options, self._new_states)
-        self._replays: dict[tuple[Value, ...], Routine] = {}
-
-    def _add(self, node: Node) -> None:
-        node.add_shapes(self.shapes)
-        bottom = [self._tensors[value] for value in node.bottoms]
-        top = [Tensor.new(self.shapes[value]) for value in node.tops]
-        self._tensors.update(zip(node.tops, top, strict=True))
-        if states := node.layer.state_shapes([tensor.shape for tensor in bottom]):
-            self.stateful.append((node, states))
-            for shape in states:
-                self._old_states.append(Tensor.new(shape))
-                self._new_states.append(Tensor.new(shape))
-            bottom, top = bottom + self._old_states[-len(states) :], top + self._new_states[-len(states) :]
-        if top or node.layer.ends_on_host:
-            self._ops += node.layer.ops(bottom, top, node.position)
-
-    def _compile(
-        self, ops: list[Op], results: Sequence[Value], options: Options, new_states: Sequence[Tensor] = ()
-    ) -> Routine:
-        copies = [
-            Pointwise(self._tensors[value], Tensor.new(self.shapes[value]), origins=self._origin(value))
-            for value in results
-        ]
-        others = [*self._old_states, *(copy.target for copy in copies), *new_states]
-        return Routine([*ops, *copies], self.reads + [tensor.storage for tensor in others], self._device, options)
-
-    def _origin(self, value: Value) -> tuple[Origin, ...]:
-        return (Origin(value.writer, self._wheres[value.writer]),)
-
-    def replay(self, values: tuple[Value, ...]) -> Routine:
-        """The ops that lead to values which `routine` does not store."""
-        if values not in self._replays:
-            if len(self._replays) == _MOST_REPLAYS:
-                self._replays.clear()
-            ops = [op for op in self._ops if not isinstance(op, Check | Host)]
-            self._replays[values] = self._compile(ops, values, self._options)
-        return self._replays[values]
-
-    def keeps_apart(self, value: Value) -> bool:
-        """Whether storing the value would undo no fusion, and so change no bit of the other results."""
-        spans = [(stage.op.origins[0].position, stage.op.origins[-1].position) for stage in self.routine.stages]
-        return not any(first <= value.writer < last for first, last in spans)
+"""A segment keeps enough plans for the sizes of an image pyramid."""
 
 
 class Segment:
-    def __init__(self, nodes: Sequence[Node], needed_later: set[Value], wanted: set[Value], shown: set[Value]) -> None:
-        self.nodes = nodes
-        written = [value for node in nodes for value in node.tops]
-        self.from_host = list(nodes[-1].tops) if nodes[-1].layer.ends_on_host else []
-        on_device = written[: len(written) - len(self.from_host)]
-        own = set(written)
-        self.reads = list(dict.fromkeys(value for node in nodes for value in node.bottoms if value not in own))
-        self.carried = [value for value in on_device if value in needed_later]
-        """Read by later segments."""
-        self.stored = [value for value in on_device if value in wanted]
-        """Written to their blobs."""
-        self.replayed = [value for value in on_device if value in shown and value not in wanted]
-        """Computed only if someone reads their blobs."""
-        self._plans: OrderedDict[tuple[Shape, ...], Plan] = OrderedDict()
-        self.last_edit = -1
-        self._weights: list[object] = []
+    plan: Plan
+    compiled: CompiledOps
+    """The plan of the last pass, and the form of it that was launched."""
 
-    def plan(self, shapes: Mapping[Value, Shape], device: Device, options: Options) -> Plan:
-        key = tuple(shapes[value] for value in self.reads)
-        if not self._plans:
-            self._require_room_for_weights(device)
-        outdated = self._drop_outdated_plans()  # held, so that the device copies of unchanged weights live on
-        if key not in self._plans:
-            self._plans[key] = Plan(self, key, device, options)
+    def __init__(
+        self, nodes: Sequence[Node], wanted: Set[BlobMemory], store: BlobStore, options: Options, keeps_inner: bool
+    ) -> None:
+        self.nodes, self._store, self._options = nodes, store, options
+        self._reads: dict[str, None] = {}
+        """The blobs whose shapes come from outside."""
+        self.sources: set[BlobMemory] = set()
+        self.written: dict[BlobMemory, None] = {}
+        self._trace()
+        self._from_host = [top.name for top in nodes[-1].tops] if nodes[-1].layer.ends_on_host else []
+        on_host = {store.memories[name] for name in self._from_host}
+        on_device = [memory for memory in self.written if memory not in on_host]
+        # A source that is overwritten in place is stored, since the next pass may start from it.
+        self._results = [memory for memory in on_device if memory in wanted or memory in self.sources]
+        self._inner = [memory for memory in on_device if keeps_inner and memory not in self._results]
+        self._inner_set = set(self._inner)
+        self.recompute = Recompute(self._inner, store.stream)
+        self._plans: OrderedDict[tuple[Shape, ...], Plan] = OrderedDict()
+        self._parameters = [blob for node in nodes for blob in node.layer.blobs]
+        self._weights: list[Given] = []
+        self._last_edit: int | None = None
+
+    def _trace(self) -> None:
+        memories, shaped = self._store.memories, set[str]()
+        for node in self.nodes:
+            self._reads |= {bottom.name: None for bottom in node.bottoms if bottom.name not in shaped}
+            read = {memories[bottom.name] for bottom in node.bottoms}
+            self.sources |= read - self.written.keys()
+            tops = [memories[top.name] for top in node.tops]
+            if not (node.layer.shares_bottom and read.issuperset(tops)):
+                self.written |= dict.fromkeys(tops)
+            shaped.update(top.name for top in node.tops)
+
+    def run(self, watched: Set[BlobMemory], waits: bool) -> None:
+        """Launch the kernels, and run the last layer's part on the host if it has one."""
+        store, stream, recompute = self._store, self._store.stream, self.recompute
+        _outdated = self._drop_outdated_plans()  # held, so that the device copies of unchanged weights live on
+        self.plan = plan = self._plan()
+        results, lazy, names = self._results, self._inner, tuple[str, ...]()
+        if not watched.isdisjoint(self._inner_set):
+            lazy = [memory for memory in self._inner if memory not in watched]
+            names = tuple(memory.name for memory in self._inner if memory in watched)
+        self.compiled = compiled = plan.compiled(names)
+        sources = [self._source(store.memories[name], nbytes, bool(lazy)) for name, nbytes in plan.source_sizes]
+        written = [memory.to_write(plan.sizes[memory.name]) for memory in results]
+        for node, shapes in plan.stateful:
+            old, new = node.states.advance(shapes, stream)
+            sources += old
+            written += new
+        for name in names:
+            written.append(store.memories[name].to_write(plan.sizes[name]))
+        compiled.launch(stream, sources + written, paced=waits)
+        recompute.record(plan, sources)
+        store.shapes.update(plan.top_shapes)
+        for memory in lazy:
+            memory.pending = recompute
+        if compiled.needs_host:
+            for name, array in zip(self._from_host, compiled.finish(stream), strict=False):
+                store.shapes[name] = array.shape
+                store.memories[name].set(np.require(array, np.float32, "C"))
+
+    def _source(self, memory: BlobMemory, nbytes: int, is_read_later: bool) -> Buffer:
+        buffer = memory.to_read(nbytes)
+        # No op writes what it reads, and a write through an array that the caller holds comes without warning.
+        if memory in self.written or (is_read_later and memory.is_held and self._store.stream.device.shares_memory):
+            return self.recompute.copy_of(memory, nbytes)
+        if is_read_later:
+            memory.readers[self.recompute.reader] = buffer
+        return buffer
+
+    def _plan(self) -> Plan:
+        store = self._store
+        key = tuple([store.shapes[name] for name in self._reads])
+        if key in self._plans:
+            self._plans.move_to_end(key)
+        else:
+            homes = {name: memory.name for name, memory in store.memories.items()}
+            sources, results = dict(zip(self._reads, key, strict=True)), [memory.name for memory in self._results]
+            self._plans[key] = Plan(self.nodes, sources, homes, results, store.stream.device, self._options)
             if len(self._plans) > MOST_PLANS:
                 self._plans.popitem(last=False)
-        del outdated
-        self._plans.move_to_end(key)
         return self._plans[key]
 
-    def _require_room_for_weights(self, device: Device) -> None:
-        """Before any filler runs, since filling could take minutes or all of the host's memory."""
-        owners = {blob._values: (4 * blob.count, node.layer) for node in self.nodes for blob in node.layer.blobs}
+    def _drop_outdated_plans(self) -> object:
+        last_edit, plans = ParamBlob.last_edit, self._plans
+        if self._last_edit != last_edit:
+            if not self._weights:
+                self._require_room_for_weights()
+            weights = [blob.constant() for blob in self._parameters]
+            if weights != self._weights:
+                self._plans, self._weights = OrderedDict(), weights
+            self._last_edit = None if any(blob.values.is_lent for blob in self._parameters) else last_edit
+        return plans
+
+    def _require_room_for_weights(self) -> None:
+        """This comes before any filler runs, since filling could take minutes or all of the host's memory."""
+        device = self._store.stream.device
+        owners = {blob.values: (4 * blob.count, node.layer) for node in self.nodes for blob in node.layer.blobs}
         needed, room = sum(size for size, _ in owners.values()), device.handle.global_mem_size
         if needed > room:
             _, layer = max(owners.values(), key=lambda owner: owner[0])
@@ -122,11 +131,19 @@ class Segment:
                 f"but {device.name} has {format_bytes(room)} of memory"
             )
 
-    def _drop_outdated_plans(self) -> object:
-        last_edit, plans = ParamBlob.last_edit, self._plans
-        if self.last_edit != last_edit:
-            weights: list[object] = [blob._constant() for node in self.nodes for blob in node.layer.blobs]
-            if weights != self._weights:
-                self._plans = OrderedDict()
-            self.last_edit, self._weights = last_edit, weights
-        return plans
+
+def cut(
+    nodes: Sequence[Node], wanted: Set[BlobMemory], store: BlobStore, options: Options, keeps_inner: bool
+) -> list[Segment]:
+    """The layers as segments, which end after each layer that needs the host."""
+    nodes = [node for node in nodes if not node.is_input]
+    # Silence hides a blob from the outputs, but the caller may well have come for it.
+    needed = {*wanted, *(store.memories[bottom.name] for node in nodes if not node.tops for bottom in node.bottoms)}
+    segments: list[Segment] = []
+    end = len(nodes)
+    for start in reversed(range(end)):
+        if start == 0 or nodes[start - 1].layer.ends_on_host:
+            segments.append(Segment(nodes[start:end], needed, store, options, keeps_inner))
+            needed |= segments[-1].sources
+            end = start
+    return segments[::-1]

@@ -11,7 +11,7 @@ from ocl4dnn.runtime.memory import Buffer, allocate, upload
 
 
 class States:
-    """Two sets of buffers take turns, so that a replay still finds what the last pass read."""
+    """Two sets of buffers take turns, so that a recomputed blob still finds what the last pass read."""
 
     def __init__(self) -> None:
         self._shapes: Sequence[Shape] = []

@@ -1,11 +1,15 @@
 """Layers joined by the names of their blobs, with the shapes that follow. Needs no device."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from ocl4dnn.blob import require_storable
-from ocl4dnn.errors import Error
+from ocl4dnn.engine.lowering import Lowered, Lowering
+from ocl4dnn.errors import BadValue, Error
 from ocl4dnn.executor.states import States
 from ocl4dnn.layers import registry
 from ocl4dnn.layers.base import Layer
@@ -38,6 +42,10 @@ class Node:
         tops = self.layer.top_shapes([shapes[value] for value in self.bottoms], seed=self.position)
         shapes.update(zip(self.tops, tops, strict=False))  # a loss need not name its top
 
+    def lower(self, lowering: Lowering) -> Lowered:
+        bottoms, tops = ([value.name for value in side] for side in (self.bottoms, self.tops))
+        return lowering.add(self.layer, self.position, bottoms, tops)
+
 
 class Graph:
     def __init__(self, spec: NetSpec, own_classes: Mapping[str, type[Layer]] | None = None) -> None:
@@ -56,7 +64,10 @@ class Graph:
             unread.update(layer_spec.tops)
         self.outputs = sorted(unread)
         self.declared: dict[Value, Shape | None] = {}
-        """The inputs."""
+        """The shape that the prototxt gives each input, if any."""
+        self.homes: dict[str, str] = {}
+        """For each blob that shares the memory of an earlier one, that blob. See `share_memory`."""
+        self._positions = {node.layer.name: node.position for node in reversed(self.nodes)}
         for node in self.nodes:
             if isinstance(node.layer, InputLayer):
                 self.declared.update(zip(node.tops, node.layer.declared_shapes(), strict=True))
@@ -91,6 +102,40 @@ class Graph:
             if not node.is_input and all(value in shapes for value in node.bottoms):
                 node.add_shapes(shapes)
         return shapes
+
+    def share_memory(self, shapes: Mapping[Value, Shape]) -> None:
+        """Find the tops that are their bottom's memory. That cannot be where a layer changes the count in place."""
+        resized = {
+            top.name
+            for node in self.nodes
+            for bottom, top in zip(node.bottoms, node.tops, strict=False)
+            if bottom.name == top.name and math.prod(shapes[bottom]) != math.prod(shapes[top])
+        }
+        for node in self.nodes:
+            if node.layer.shares_bottom and resized.isdisjoint(value.name for value in node.bottoms + node.tops):
+                home = self.homes.get(node.bottoms[0].name, node.bottoms[0].name)
+                self.homes.update((top.name, home) for top in node.tops if top.name != home)
+
+    def overwritten_by(self, value: Value) -> list[Value]:
+        """The earlier values of other blobs that a write in place changes too, since they share its memory."""
+        home, node = self.homes.get(value.name, value.name), self.nodes[value.writer]
+        if node.layer.shares_bottom or not self.homes:
+            return []
+        latest = {top.name: top for earlier in self.nodes[: value.writer] for top in earlier.tops}
+        return [top for name, top in latest.items() if name != value.name and self.homes.get(name, name) == home]
+
+    def position(self, layer: str | int) -> int:
+        if isinstance(layer, int | np.integer) and 0 <= layer < len(self.nodes):
+            return int(layer)
+        if not isinstance(layer, str) or layer not in self._positions:
+            name = str(layer)
+            raise BadValue(f"{self.file}: there is no layer {quoted(name)}{suggestion(name, self._positions)}")
+        return self._positions[layer]
+
+    def require_blob(self, name: str) -> str:
+        if name not in self.final:
+            raise Error(f"{self.file}: there is no blob {quoted(str(name))}{suggestion(str(name), self.final)}")
+        return name
 
 
 def _absent_writer(name: str, net: NetSpec) -> str:

@@ -1,4 +1,4 @@
-"""Device time by layer, from the stages of a fused forward pass."""
+"""Device time by layer, from the ops of a fused forward pass."""
 
 import math
 import statistics
@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ocl4dnn.engine.routine import Timing
+from ocl4dnn.engine.stream import Timing
 from ocl4dnn.executor.wiring import Node, Value
 from ocl4dnn.layers.base import Layer
-from ocl4dnn.net import Net
+from ocl4dnn.net import Net, executor_of
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Constant
 from ocl4dnn.ops.tensor import ITEM_SIZES, Shape, format_shape
@@ -62,23 +62,23 @@ class LayerTime:
 
 
 def layer_times(net: Net, passes: Sequence[list[Timing]]) -> list[LayerTime]:
-    """The median over passes that `Net._profile` has just made."""
+    """The median over passes that `Executor.profile` has just made."""
     shapes = _shapes_of_last_pass(net)
-    rows = [LayerTime(node, [shapes[value] for value in node.tops]) for node in net._graph.nodes]
+    rows = [LayerTime(node, [shapes[value] for value in node.tops]) for node in executor_of(net).graph.nodes]
     hosts: dict[int, LayerTime] = {}
     alike = [timings for timings in passes if len(timings) == len(passes[-1])]
     for timings in zip(*alike, strict=True):
-        stage = timings[-1].stage
-        first, *others = (rows[position] for position in positions(stage.op, default=len(rows) - 1))
-        if is_copy(stage.op):
+        bound = timings[-1].bound
+        first, *others = (rows[position] for position in positions(bound.op, default=len(rows) - 1))
+        if is_copy(bound.op):
             first = hosts.get(first.node.position, first)
         first.seconds += statistics.median(timing.seconds for timing in timings)
-        first.flops += stage.op.flops
-        first.nbytes += bytes_moved(stage.op)
-        if is_copy(stage.op):
+        first.flops += bound.op.flops
+        first.nbytes += bytes_moved(bound.op)
+        if is_copy(bound.op):
             first.copies += 1
             continue
-        first.kernels.append(stage.candidate)
+        first.kernels.append(bound.candidate)
         for other in others:
             if other.fused_into is None:
                 other.fused_into = first.node.layer.name
@@ -101,7 +101,9 @@ def bytes_moved(op: Op) -> int:
 
 def _shapes_of_last_pass(net: Net) -> dict[Value, Shape]:
     """Shapes may depend on the data, and a blob keeps only that of its last value."""
-    shapes = {value: net.blobs[value.name].shape for node in net._graph.nodes for value in node.tops}
-    for plan in next(reversed(net._passes.values())).plans:
-        shapes.update(plan.shapes)
-    return shapes | {value: net.blobs[name].shape for name, value in net._graph.final.items()}
+    shapes = {value: net.blobs[value.name].shape for node in executor_of(net).graph.nodes for value in node.tops}
+    for segment in executor_of(net).last_pass:
+        for node in segment.nodes:
+            tops = segment.plan.lowering.layers[node.position].top
+            shapes.update(zip(node.tops, (top.shape for top in tops), strict=True))
+    return shapes | {value: net.blobs[name].shape for name, value in executor_of(net).graph.final.items()}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ocl4dnn.engine.lowering import Lowering
 from ocl4dnn.errors import Error
 from ocl4dnn.executor.parameters import Parameters
 from ocl4dnn.executor.wiring import Graph, Node, Value
@@ -104,36 +105,37 @@ def _count_params(
         faults.append(error)
     seen = set()
     for node in nodes:
-        faults += [Error(blob._values.missing) for blob in node.layer.blobs if blob._values.missing][:1]
+        faults += [blob.values.missing for blob in node.layer.blobs if blob.values.missing][:1]
         for blob in node.layer.blobs:
-            if blob._values not in seen:
-                seen.add(blob._values)
+            if blob.values not in seen:
+                seen.add(blob.values)
                 rows[node.position].params += blob.count
-                if blob._values.array is None:
-                    blob._assign(np.zeros(blob.shape, np.float32))  # costs nothing, unlike a filler
+                if blob.values.array is None:
+                    blob.assign(np.zeros(blob.shape, np.float32))  # costs nothing, unlike a filler
     return faults
 
 
 def _count_work(graph: Graph, nodes: list[Node], shapes: dict[Value, Shape], rows: list[LayerFacts]) -> int:
     """Notes each layer's FLOPs, and returns the bytes that all activations need."""
-    tensors = {value: Tensor.new(shape) for value, shape in shapes.items()}
-    outputs = [graph.final[name] for name in graph.outputs]
-    external = {tensors[value].storage for value in (*graph.declared, *outputs) if value in tensors}
-    ops: list[Op] = []
+    sources = {value.name: shapes[value] for value in graph.declared if value in shapes}
+    lowering = Lowering(sources, homes={})
+    external = {tensor.storage for tensor in lowering.sources.values()}
     for node in nodes:
-        if node.is_input or not node.tops:
+        if node.is_input:
             continue
-        bottom, top = ([tensors[value] for value in side] for side in (node.bottoms, node.tops))
         try:
-            own = node.layer.ops(bottom, top, node.position)
+            own = node.lower(lowering)
         except Error as error:
             rows[node.position].fault = error
-            external.update(tensor.storage for tensor in (*bottom, *top))
+            for value in node.tops:
+                lowering.shapes[value.name], lowering.contents[value.name] = shapes[value], Tensor.new(shapes[value])
+                external.add(lowering.contents[value.name].storage)
             continue
-        rows[node.position].flops = sum(op.flops for op in own)
-        ops += [op for op in own if op.outputs]
-        external.update(tensor.storage for op in own if not op.outputs for tensor in op.inputs)
-        external.update(tensor.storage for tensor in top if node.layer.ends_on_host)
+        rows[node.position].flops = sum(op.flops for op in own.ops)
+        external.update(tensor.storage for op in own.ops if not op.outputs for tensor in op.inputs)
+        external.update(tensor.storage for tensor in own.top if node.layer.ends_on_host)
+    external.update(lowering.contents[name].storage for name in graph.outputs if name in lowering.contents)
+    ops = [op for op in lowering.ops if op.outputs]
     return sum(storage.nbytes for storage in external) + _workspace_bytes(ops, external)
 
 

@@ -109,7 +109,7 @@ class Layer:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy or a pickle holds the layer's description and weights, and is set up anew."""
         described = self.message.SerializePartialToString(), self.where, self.top_count
-        weights = [blob._peek() for blob in self.blobs]
+        weights = [blob.peek() for blob in self.blobs]
         return _restore, (builtins.type(self), self._settings, described, weights, copy.copy(self._caller))
 
     def setup(self) -> None:
@@ -133,6 +133,11 @@ class Layer:
         In a net, `lower` gets the old states after its bottoms and writes the new ones after its tops.
         """
         return []
+
+    @property
+    def shares_bottom(self) -> bool:
+        """Whether in a net its tops are other names for the memory of its bottom, as they are in Caffe."""
+        return False
 
     def top_dtypes(self, bottom: Sequence[str]) -> list[str]:
         """The element types of the tops when the layer is called alone. In a net every blob is float32."""
@@ -168,7 +173,7 @@ class Layer:
     def weights(self, index: int, shape: Shape | None = None) -> Constant:
         """The present values of a learned blob, for use in `lower`."""
         blob = self.blobs[index]
-        return reshaped(blob._constant(), blob.shape if shape is None else shape)
+        return reshaped(blob.constant(), blob.shape if shape is None else shape)
 
     def top_shapes(self, bottom: Sequence[Shape], seed: int = 0) -> list[Shape]:
         """`reshape`, with the checks that all types share. The first call makes the learned blobs."""

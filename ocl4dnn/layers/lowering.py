@@ -8,6 +8,7 @@ import numpy as np
 
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Array, Constant, Derived
+from ocl4dnn.ops.functions import Function
 from ocl4dnn.ops.gather import Gather
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.reduce import VALUES, Reduce
@@ -23,18 +24,18 @@ class Ops(list[Op]):
         self.append(Pointwise(source, target, steps))
         return target
 
-    def sum(self, source: Tensor, term: str = VALUES, scale: float = 1.0, into: Tensor | None = None) -> Tensor:
+    def sum(self, source: Tensor, term: Function = VALUES, scale: float = 1.0, into: Tensor | None = None) -> Tensor:
         """Over the middle one of three axes, which keeps one entry."""
         shape = (source.shape[0], 1, source.shape[2])
         target = into.reshape(*shape) if into else Tensor.new(shape)
         self.append(Reduce(source, target, term, scale))
         return target
 
-    def total(self, source: Tensor, term: str = VALUES, scale: float = 1.0, into: Tensor | None = None) -> Tensor:
+    def total(self, source: Tensor, term: Function = VALUES, scale: float = 1.0, into: Tensor | None = None) -> Tensor:
         """Over all axes."""
         return self.sum(source.reshape(1, source.size, 1), term, scale, into)
 
-    def channel_sums(self, source: Tensor, term: str = VALUES, scale: float = 1.0) -> Tensor:
+    def channel_sums(self, source: Tensor, term: Function = VALUES, scale: float = 1.0) -> Tensor:
         """From images x channels x pixels to 1 x channels."""
         images, channels, _ = source.shape
         planes = self.sum(source.transpose(0, 2, 1), term)

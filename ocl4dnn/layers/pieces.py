@@ -35,6 +35,10 @@ class Concat(Layer):
     param_field = "concat_param"
     bottoms = Count(least=1)
 
+    @property
+    def shares_bottom(self) -> bool:
+        return len(self.message.bottom) == 1
+
     def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
         first = bottom[0]
         axis = _axis(self, first, "concat_dim")
@@ -56,6 +60,10 @@ class Slice(Layer):
 
     param_field = "slice_param"
     tops = Count(least=1)
+
+    @property
+    def shares_bottom(self) -> bool:
+        return self.top_count == 1
 
     def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
         axis = _axis(self, bottom[0], "slice_dim")
@@ -127,9 +135,8 @@ class Tile(Layer):
 
 @register("Split")
 class Split(Layer):
-    """Each top is a copy."""
-
     tops = Count(least=1)
+    shares_bottom = True
 
     def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
         return [bottom[0]] * self.top_count

@@ -196,11 +196,11 @@ class _HostParam(ParamBlob):
 
     def __init__(self, array: Array) -> None:
         super().__init__(array.shape, lambda: array)
-        self._peek()
+        self.peek()
 
     @property
     def data(self) -> Array:
-        return self._peek()
+        return self.peek()
 
 
 def _describe(error: Exception) -> str:

@@ -13,6 +13,8 @@ _COPIED, _INFERRED = 0, -1
 
 
 class _Reshaping(Layer):
+    shares_bottom = True
+
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
         return [copy(bottom[0], top[0])]
 

@@ -39,19 +39,21 @@ class Memory:
 
 
 def lay_out(
-    ops: Sequence[Op], external: Set[Storage], exact: Set[Storage], memory: Memory, *, nest_all: bool
-) -> list[Op]:
-    """The `exact` storages keep their type, unless a convolution writes them."""
+    main: Sequence[Op], extra: Sequence[Op], external: Set[Storage], exact: Set[Storage], memory: Memory, nest_all: bool
+) -> tuple[list[Op], list[Op]]:
+    """The `extra` ops follow the main ones and have no say in their layout.
+
+    The `exact` storages keep their type, unless a convolution writes them.
+    """
+    ops = [*main, *extra]
     writers: defaultdict[Storage, list[Op]] = defaultdict(list)
     for op in ops:
         for tensor in op.outputs:
             writers[tensor.storage].append(op)
     homes = _channels_last_homes(ops, external, exact, writers, memory)
-    remaining = _nest(ops, external, writers, homes, memory, nest_all)
+    remaining = _nest(main, external, writers, homes, memory, nest_all)
     placer = _Placer(homes, memory)
-    for op in remaining:
-        placer.add(op)
-    return placer.ops
+    return placer.place(remaining), placer.place(extra)
 
 
 def _at_home(tensor: Tensor, homes: Homes) -> Tensor | None:
@@ -147,7 +149,13 @@ class _Placer:
         self._staged: dict[tuple[Tensor, bool], Tensor] = {}
         self._after: list[Op] = []
 
-    def add(self, op: Op) -> None:
+    def place(self, ops: Sequence[Op]) -> list[Op]:
+        self.ops = []
+        for op in ops:
+            self._add(op)
+        return self.ops
+
+    def _add(self, op: Op) -> None:
         self._op = op
         if isinstance(op, Convolution):
             placed: Op = self._convolution(op)

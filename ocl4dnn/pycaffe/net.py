@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,16 +15,15 @@ from ocl4dnn.layers.base import Layer
 from ocl4dnn.model import Source, quoted, read_weights, write_weights
 from ocl4dnn.ops.tensor import format_shape
 from ocl4dnn.pycaffe import modes
+from ocl4dnn.runtime.discovery import DeviceChoice
 from ocl4dnn.runtime.memory import Array
 
 
 class Net(core.Net):
     """A network from a prototxt and, optionally, a caffemodel. Weights and phase may come in either order."""
 
-    _memory_batches: Iterator[dict[str, Array]] | None = None
-
-    def _default_device(self) -> str | None:
-        return modes.chosen_device()
+    def _choose_device(self, device: DeviceChoice) -> None:
+        super()._choose_device(modes.chosen_device() if device is None else device)
 
     @property
     def layer_dict(self) -> "OrderedDict[str, Layer]":
@@ -32,11 +31,15 @@ class Net(core.Net):
 
     @property
     def top_names(self) -> "OrderedDict[str, list[str]]":
-        return OrderedDict((node.layer.name, [value.name for value in node.tops]) for node in self._graph.nodes)
+        return OrderedDict(
+            (node.layer.name, [value.name for value in node.tops]) for node in self._executor.graph.nodes
+        )
 
     @property
     def bottom_names(self) -> "OrderedDict[str, list[str]]":
-        return OrderedDict((node.layer.name, [value.name for value in node.bottoms]) for node in self._graph.nodes)
+        return OrderedDict(
+            (node.layer.name, [value.name for value in node.bottoms]) for node in self._executor.graph.nodes
+        )
 
     # Private in pycaffe too, but its own examples use them.
     @property
@@ -50,11 +53,12 @@ class Net(core.Net):
     def forward_all(self, blobs: Iterable[str] | None = None, **inputs: Any) -> dict[str, Array]:
         """Run on any number of items, in batches of the inputs' present size. The arrays that come back are new."""
         arrays = self._equally_long(inputs)
-        blobs = None if blobs is None else self._blob_list(blobs)
+        blobs = self._with([], blobs)
         total = len(next(iter(arrays.values())))
         parts: dict[str, list[Array]] = {}
-        with self._stream.lock:
-            size = self._blob(next(iter(arrays))).num or max(total, 1)
+        with self._executor.stream:
+            shape = self.blobs[self._executor.graph.require_blob(next(iter(arrays)))].shape
+            size = (shape[0] if shape else 1) or max(total, 1)
             for first in range(0, max(total, 1), size):
                 # The last batch is padded, because a Reshape layer may have the batch size written into it.
                 batch = {name: _padded(array[first : first + size], size) for name, array in arrays.items()}
@@ -68,7 +72,7 @@ class Net(core.Net):
 
     def set_input_arrays(self, data: Any, labels: Any) -> None:
         """Give the MemoryData layer its items. Each forward pass takes the next batch, going round."""
-        node = next((node for node in self._graph.nodes if node.layer.type == "MemoryData"), None)
+        node = next((node for node in self._executor.graph.nodes if node.layer.type == "MemoryData"), None)
         if node is None:
             self._fail("set_input_arrays needs a MemoryData layer; write net.blobs[name].data instead")
         arrays = self._equally_long(dict(zip((value.name for value in node.tops), (data, labels), strict=False)))
@@ -79,28 +83,22 @@ class Net(core.Net):
         for index, (name, array) in enumerate(arrays.items()):
             if (array.size != total) if index else (array.shape[1:] != shapes[name][1:]):
                 node.layer.fail(f"{format_shape(array.shape)} does not fit batches of {format_shape(shapes[name])}")
-        self._memory_batches = (
+        self._executor.feed = (
             {name: array[first : first + size].reshape(shapes[name]) for name, array in arrays.items()}
             for first in itertools.cycle(range(0, total, size))
         )
 
-    def _run(self, inputs: Mapping[str, Any], *args: Any, **options: Any) -> list[str]:
-        starts_later = len(args) > 1 and args[1] is not None and self._position(args[1]) > 0
-        if self._memory_batches and not starts_later:
-            inputs = {**next(self._memory_batches), **inputs}
-        return super()._run(inputs, *args, **options)
-
     def copy_from(self, weights: Source) -> None:
         """Take the blobs of the layers that a caffemodel has by the same name."""
-        with self._stream.lock:
-            self._parameters.load(read_weights(weights))
+        with self._executor.stream:
+            self._executor.parameters.load(read_weights(weights))
 
     def share_with(self, other: core.Net) -> None:
         """Use the very blobs of the layers that another net has by the same name. An edit then shows in both."""
         if not isinstance(other, core.Net):
             self._fail(f"share_with takes a Net, not {type(other).__name__}")
-        self._require_input_shapes()
-        other._require_input_shapes()
+        self._executor.require_shapes()
+        core.executor_of(other).require_shapes()
         theirs = other.params
         pairs = [(layer, theirs[layer.name]) for layer in self.layers if layer.name in theirs]
         for layer, blobs in pairs:
@@ -109,24 +107,23 @@ class Net(core.Net):
                 layer.fail(f"it has blobs of [{', '.join(own)}], but the other net's are [{', '.join(given)}]")
         for layer, blobs in pairs:
             for blob, owner in zip(layer.blobs, blobs, strict=True):
-                blob._share(owner)
+                blob.share(owner)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the weights as a caffemodel. A failure leaves `path` as it was."""
-        with self._stream.lock:
-            if not self._parameters.complete:
-                self._require_input_shapes()
+        with self._executor.stream:
+            self._executor.require_shapes()
             layers = [
                 (
                     node.layer.name,
                     node.layer.type,
                     [value.name for value in node.bottoms],
                     [value.name for value in node.tops],
-                    [blob._constant().compute() for blob in node.layer.blobs],
+                    [blob.constant().compute() for blob in node.layer.blobs],
                 )
-                for node in self._graph.nodes
+                for node in self._executor.graph.nodes
             ]
-            write_weights(path, self._graph.name, layers)
+            write_weights(path, self._executor.graph.name, layers)
 
     def backward(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise Error("there is no backward pass: ocl4dnn is forward only")
@@ -141,7 +138,7 @@ class Net(core.Net):
         return arrays
 
     def _fail(self, cause: str) -> NoReturn:
-        raise Error(f"{self._graph.file}: {cause}")
+        raise Error(f"{self._executor.graph.file}: {cause}")
 
 
 def _padded(items: Array, size: int) -> Array:

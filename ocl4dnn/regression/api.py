@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from ocl4dnn.errors import Error
 from ocl4dnn.model import TEST, quoted, suggestion
-from ocl4dnn.net import Net
+from ocl4dnn.net import Net, executor_of
 from ocl4dnn.regression import recording
 from ocl4dnn.regression.case import DESCRIPTION, Case
 from ocl4dnn.regression.description import Description
@@ -111,13 +111,13 @@ def check(
     file = None if weights is None else os.fspath(weights)
     net, start = found.open(file, device=device, precision=precision, python_layers=python_layers)
     outcome = check_case(
-        found, net, start, found.expected(net._graph), isolate=isolate, tolerance=tolerance, weights=file
+        found, net, start, found.expected(executor_of(net).graph), isolate=isolate, tolerance=tolerance, weights=file
     )
     return Result(outcome.without_arrays())
 
 
 def _checked_inputs(net: Net, inputs: Mapping[str, ArrayLike]) -> dict[str, Any]:
-    graph, arrays = net._graph, {}
+    graph, arrays = executor_of(net).graph, {}
     for name, values in inputs.items():
         if name not in net.inputs:
             raise Error(f"{graph.file}: there is no input {quoted(str(name))}{suggestion(str(name), net.inputs)}")

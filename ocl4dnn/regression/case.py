@@ -14,7 +14,7 @@ from ocl4dnn.errors import Error
 from ocl4dnn.executor.wiring import Graph, Value
 from ocl4dnn.files.archives import Array, read_arrays
 from ocl4dnn.model import quoted, read_net, suggestion
-from ocl4dnn.net import Net
+from ocl4dnn.net import Net, executor_of
 from ocl4dnn.ops.tensor import format_shape
 from ocl4dnn.regression.description import Description, Uniform, number, read_description, shape_of, whole
 from ocl4dnn.regression.stepping import starting_values, stored_names
@@ -122,7 +122,7 @@ class Case:
             inputs = {name: item.draw(random) if isinstance(item, Uniform) else item for name, item in stated}
         for name in inputs.keys() - set(net.inputs):
             raise Error(f"{file}: the net has no input {quoted(name)}{suggestion(name, net.inputs)}")
-        for value in net._graph.declared:
+        for value in executor_of(net).graph.declared:
             if value.name not in inputs and net.layers[value.writer].type == "Input":
                 raise Error(f"{self.folder}: neither {INPUTS} nor {DESCRIPTION} gives the input {quoted(value.name)}")
         return inputs
@@ -147,4 +147,4 @@ def _set_param(net: Net, place: str, layer: str, index: int, values: Array) -> N
     blobs = net.params.get(layer, [])
     if index >= len(blobs) or blobs[index].count != values.size:
         raise Error(f"{place}: the net has no layer {quoted(layer)} whose blob {index} is {format_shape(values.shape)}")
-    blobs[index]._assign(values)
+    blobs[index].assign(values)

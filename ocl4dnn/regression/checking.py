@@ -9,13 +9,13 @@ import numpy as np
 from ocl4dnn.errors import Error
 from ocl4dnn.executor.wiring import Node, Value
 from ocl4dnn.files.archives import Array
-from ocl4dnn.net import Net
+from ocl4dnn.net import Net, executor_of
 from ocl4dnn.regression import differences, ties
 from ocl4dnn.regression.description import Description, Sample, matches
 from ocl4dnn.regression.differences import Difference
 from ocl4dnn.regression.outcome import Comparison, LayerOutcome
 from ocl4dnn.regression.passes import forget_states, kernel_names, kernels_of_last_pass
-from ocl4dnn.regression.stepping import feed, run_layer, stored_names
+from ocl4dnn.regression.stepping import feed, run_layer, spread, stored_names
 
 LOW_PRECISION_TOLERANCE = 1e-2
 MOST_KEPT = 8
@@ -40,9 +40,15 @@ def check(
     checker = _Checker(net, start, expected, rules)
     if checker.run_layers(isolate) and not isolate:
         checker.run_fused()
-    layers = [layer for layer in checker.layers if layer.comparisons or not net._graph.nodes[layer.position].is_input]
+    layers = [
+        layer
+        for layer in checker.layers
+        if layer.comparisons or not executor_of(net).graph.nodes[layer.position].is_input
+    ]
     if not any(layer.comparisons for layer in layers):
-        raise Error(f"{net._graph.file}: nothing is compared: every blob is skipped or has no expected values")
+        raise Error(
+            f"{executor_of(net).graph.file}: nothing is compared: every blob is skipped or has no expected values"
+        )
     return layers
 
 
@@ -50,7 +56,7 @@ class _Checker:
     def __init__(
         self, net: Net, start: Mapping[Value, Array], expected: Mapping[Value, Array], rules: Description
     ) -> None:
-        self._net, self._graph, self._rules = net, net._graph, rules
+        self._net, self._graph, self._rules = net, executor_of(net).graph, rules
         self._start = start
         self._expected = expected
         self._names = stored_names(self._graph)
@@ -97,11 +103,15 @@ class _Checker:
             if whole and (isolate or value in self._rearranged):
                 self._values[value] = self._expected[value]
                 self._unchecked.pop(value, None)
+            spread(self._graph, value, self._values)
 
     def run_fused(self) -> None:
         """Once as callers run it, and once more with each kernel's result stored, to tell which is at fault."""
         results = self._forward([])
         results = self._forward(self._kernel_results()) | results
+        for value in (top for node in self._graph.nodes for top in node.tops):
+            for overwritten in self._graph.overwritten_by(value):
+                results.pop(overwritten, None)
         for node in self._graph.nodes:
             if self._rearranged.intersection(node.bottoms):
                 self._rearranged.update(node.tops)

@@ -10,6 +10,7 @@ import pytest
 from ocl4dnn.engine.stream import PRECISIONS
 from ocl4dnn.errors import Error
 from ocl4dnn.model.wording import escaped
+from ocl4dnn.net import executor_of
 from ocl4dnn.regression.case import DESCRIPTION, Case, is_case
 from ocl4dnn.regression.description import matches
 from ocl4dnn.regression.outcome import Outcome
@@ -72,7 +73,7 @@ class CaseFile(pytest.File):
         if key not in self._outcomes:
             try:
                 net, start = case.open(device=setting.device or None, precision=setting.precision or "fp32")
-                outcome = check_case(case, net, start, case.expected(net._graph), isolate=isolate)
+                outcome = check_case(case, net, start, case.expected(executor_of(net).graph), isolate=isolate)
                 self._outcomes[key] = outcome.without_arrays()
             except Error as error:
                 self._outcomes[key] = error

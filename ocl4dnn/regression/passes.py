@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ocl4dnn.net import Net
+from ocl4dnn.net import Net, executor_of
 
 
 class Kernel(NamedTuple):
@@ -13,14 +13,13 @@ class Kernel(NamedTuple):
 
 
 def kernels_of_last_pass(net: Net) -> list[Kernel]:
-    stages = [stage for plan in next(reversed(net._passes.values())).plans for stage in plan.routine.stages]
     return [
         Kernel(
-            f"{' + '.join(dict.fromkeys(bound.kernel.function_name for bound in stage.kernels))} ({stage.candidate})",
-            list(dict.fromkeys(origin.position for origin in stage.op.origins)),
+            f"{' + '.join(dict.fromkeys(own.kernel.function_name for own in bound.kernels))} ({bound.candidate})",
+            list(dict.fromkeys(origin.position for origin in bound.op.origins)),
         )
-        for stage in stages
-        if stage.kernels
+        for bound in executor_of(net).last_ops()
+        if bound.kernels
     ]
 
 
@@ -30,5 +29,5 @@ def kernel_names(kernels: list[Kernel], position: int) -> list[str]:
 
 def forget_states(net: Net) -> None:
     """Recurrent layers start the next pass from zeros, as they do in a new net."""
-    for node in net._graph.nodes:
+    for node in executor_of(net).graph.nodes:
         node.states.forget()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import ocl4dnn
 from ocl4dnn.errors import Error
-from ocl4dnn.net import Net
+from ocl4dnn.net import Net, executor_of
 
 VERSION = 1
 
@@ -62,7 +62,7 @@ def setting_of(net: Net) -> dict[str, str]:
         "library": f"ocl4dnn {ocl4dnn.__version__}",
         "device": net.device,
         "driver": f"{device.driver_version.strip()} ({' '.join(device.platform.version.split())})",
-        "precision": net._options.precision,
+        "precision": executor_of(net).options.precision,
     }
 
 

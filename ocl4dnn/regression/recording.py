@@ -16,7 +16,7 @@ from ocl4dnn.errors import Error
 from ocl4dnn.executor.wiring import Value
 from ocl4dnn.files.archives import Array, array_names, write_arrays
 from ocl4dnn.model import TRAIN, quoted, write_weights
-from ocl4dnn.net import Net
+from ocl4dnn.net import Net, executor_of
 from ocl4dnn.ops.tensor import format_shape
 from ocl4dnn.regression.case import DESCRIPTION, EXPECTED, INPUTS, NET, OVERWRITTEN, PARAMS, PROVENANCE, WEIGHTS, Case
 from ocl4dnn.regression.checking import for_precision
@@ -62,10 +62,10 @@ def record(
     """
     if not about.weights and (folder / WEIGHTS).exists() and Path(about.net).resolve().parent == folder.resolve():
         raise Error(f"{folder / WEIGHTS}: the fillers' values would replace it; to keep it, name it with --weights")
-    run = _Run(net, start, chosen_values(net._graph, about.blobs))
+    run = _Run(net, start, chosen_values(executor_of(net).graph, about.blobs))
     samples = {}
     for value, array in run.values.items():
-        if sample := sample_of(net._graph, value, array.shape, most):
+        if sample := sample_of(executor_of(net).graph, value, array.shape, most):
             run.thin_out(value, sample)
             samples[run.names[value]] = {"step": sample.step, "shape": list(sample.shape)}
     # The lowest version that holds the case, so that earlier releases can check it too.
@@ -94,9 +94,9 @@ def record(
 
 def update(case: Case, net: Net, start: Mapping[Value, Array]) -> list[str]:
     """Make a net's present values the expected ones, and return any warnings. The case's inputs and rules stay."""
-    about, folder, names = case.description, case.folder, stored_names(net._graph)
+    about, folder, names = case.description, case.folder, stored_names(executor_of(net).graph)
     about.require_known_blobs(set(names.values()), folder / DESCRIPTION)
-    chosen = chosen_values(net._graph, about.blobs)
+    chosen = chosen_values(executor_of(net).graph, about.blobs)
     if about.version is None and (folder / EXPECTED).exists():  # it holds a selection, to stay small
         kept = set(array_names(folder / EXPECTED))
         chosen = {value for value, name in names.items() if name in kept}
@@ -138,7 +138,7 @@ class _Run:
     def __init__(self, net: Net, start: Mapping[Value, Array], chosen: Collection[Value]) -> None:
         self._net = net
         self._kernels: dict[str, list[str]] = {}
-        self.names = stored_names(net._graph)
+        self.names = stored_names(executor_of(net).graph)
         self.values: dict[Value, Array] = {}
         self.warnings: list[str] = []
         forget_states(net)
@@ -174,8 +174,8 @@ def _as_yaml(content: dict[str, Any], **style: Any) -> str:
 
 
 def _write_params(net: Net, file: Path) -> None:
-    learned = [(layer.name, layer.type, (), (), [blob._peek() for blob in layer.blobs]) for layer in net.layers]
-    write_weights(file, net._graph.name, [entry for entry in learned if entry[-1]])
+    learned = [(layer.name, layer.type, (), (), [blob.peek() for blob in layer.blobs]) for layer in net.layers]
+    write_weights(file, executor_of(net).graph.name, [entry for entry in learned if entry[-1]])
 
 
 def _write(path: Path, arrays: Mapping[str, Array]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ocl4dnn.executor.wiring import Graph, Node, Value
 from ocl4dnn.files.archives import Array
-from ocl4dnn.net import Net
+from ocl4dnn.net import Net, executor_of
 
 
 def stored_names(graph: Graph) -> dict[Value, str]:
@@ -28,8 +28,8 @@ def feed(net: Net, arrays: Mapping[str, Array]) -> None:
 def starting_values(net: Net, inputs: Mapping[str, Array]) -> dict[Value, Array]:
     """Feed a net that has not run yet. Inputs that are not given keep the values that it starts with."""
     feed(net, inputs)
-    net._require_input_shapes()
-    return {value: net.blobs[value.name].data.copy() for value in net._graph.declared}
+    executor_of(net).require_shapes()
+    return {value: net.blobs[value.name].data.copy() for value in executor_of(net).graph.declared}
 
 
 def run_layer(net: Net, node: Node, bottoms: Sequence[Array]) -> list[Array]:
@@ -40,14 +40,22 @@ def run_layer(net: Net, node: Node, bottoms: Sequence[Array]) -> list[Array]:
     return [tops[value.name].copy() for value in node.tops]
 
 
+def spread(graph: Graph, value: Value, values: dict[Value, Array]) -> None:
+    """Work in place on the top of a Reshape, say, also changes what later layers find in its bottom."""
+    for other in graph.overwritten_by(value):
+        if other in values:
+            values[other] = values[value].reshape(values[other].shape)
+
+
 def walk(net: Net, start: Mapping[Value, Array]) -> Iterator[tuple[Value, Array]]:
     """Every value that the layers compute, in order."""
     values = dict(start)
-    last_reader = {value: node.position for node in net._graph.nodes for value in node.bottoms}
-    for node in net._graph.nodes:
+    last_reader = {value: node.position for node in executor_of(net).graph.nodes for value in node.bottoms}
+    for node in executor_of(net).graph.nodes:
         if not node.is_input:
             tops = dict(zip(node.tops, run_layer(net, node, [values[value] for value in node.bottoms]), strict=True))
             yield from tops.items()
-            values = {
-                value: array for value, array in (values | tops).items() if last_reader.get(value, 0) > node.position
-            }
+            values |= tops
+            for value in tops:
+                spread(executor_of(net).graph, value, values)
+            values = {value: array for value, array in values.items() if last_reader.get(value, 0) > node.position}

@@ -7,7 +7,7 @@ from pathlib import Path
 from ocl4dnn.errors import Error
 from ocl4dnn.executor.wiring import Value
 from ocl4dnn.files.archives import Array
-from ocl4dnn.net import Net
+from ocl4dnn.net import Net, executor_of
 from ocl4dnn.regression.case import PROVENANCE, Case
 from ocl4dnn.regression.checking import check, for_precision
 from ocl4dnn.regression.outcome import LayerOutcome, Outcome
@@ -49,6 +49,6 @@ def _changes(case: Case, net: Net, failure: LayerOutcome, weights: str | None) -
         recorded = Provenance.read(case.folder / PROVENANCE)
     except Error as error:  # the divergence is the news
         return [f"it is not known what, since {error}"]
-    names = stored_names(net._graph)
-    kernels = {names[value]: failure.kernels for value in net._graph.nodes[failure.position].tops}
+    names = stored_names(executor_of(net).graph)
+    kernels = {names[value]: failure.kernels for value in executor_of(net).graph.nodes[failure.position].tops}
     return recorded.changes(Provenance.of(net, case.files() | ({"weights": Path(weights)} if weights else {}), kernels))

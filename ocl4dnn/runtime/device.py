@@ -1,8 +1,11 @@
 """One OpenCL device in one context, with what is shared by everything that runs on it."""
 
+import contextlib
 import copy
 import dataclasses
 import platform
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import pyopencl as cl
@@ -11,7 +14,7 @@ from ocl4dnn.errors import Error, OutOfMemory
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.internals import keep_invokers_in_memory
 from ocl4dnn.runtime.other_caches import POCL
-from ocl4dnn.runtime.process import claim_process
+from ocl4dnn.runtime.process import claim_process, keeping_signal_handlers
 from ocl4dnn.runtime.programs import Programs
 from ocl4dnn.runtime.tuning import TuningStore
 
@@ -23,12 +26,17 @@ _SHORTAGES = (
 )
 
 
+class DriverWarning(RuntimeWarning):
+    """A kernel was set aside because of the driver. The results are right, but may take longer."""
+
+
 class Device:
     def __init__(self, device: cl.Device, context: cl.Context | None = None) -> None:
         claim_process()
         keep_invokers_in_memory()
         self.handle = device
-        self.context = context or cl.Context([device])
+        with keeping_signal_handlers():
+            self.context = context or cl.Context([device])
         self.name = describe(device)
         versions = device.platform.version, device.driver_version, device.version
         # Virtual machines give processors with different instruction sets one name.
@@ -39,6 +47,9 @@ class Device:
         self._takes_pointers = _has_system_memory(device)
         self.allocates_late = self.shares_memory and device.platform.name == POCL
         """Whether a plain buffer gets its memory at the first launch, where a shortage would abort the process."""
+        self.understates_limits = "cl_nv_device_attribute_query" in device.extensions
+        """NVIDIA's driver gives 256 as every kernel's limit, yet fits the registers to a required size."""
+        self._warned_of: set[str] = set()
         self.programs = Programs(self.context, device, self.fingerprint)
         self.tuning = TuningStore(self.fingerprint)
 
@@ -58,30 +69,26 @@ class Device:
         other.capabilities = dataclasses.replace(self.capabilities, **capabilities)
         return other
 
-    def explain(self, error: cl.Error) -> Error:
+    def warn_once(self, subject: str, message: str) -> None:
+        if subject not in self._warned_of:
+            self._warned_of.add(subject)
+            warnings.warn(f"{message}; `ocl4dnn doctor` says more", DriverWarning, stacklevel=2)
+
+    def explain(self, error: cl.Error | MemoryError) -> Error:
         if isinstance(error, cl.MemoryError) or getattr(error, "code", None) in _SHORTAGES:
             return OutOfMemory(f"{self.name} is out of memory; try a smaller batch or input ({error})")
+        if isinstance(error, MemoryError):
+            return OutOfMemory(f"the host is out of memory; try a smaller batch or input ({error})")
         return Error(f"OpenCL failed on {self.name}: {error}")
 
-    def explained(self) -> "_Explained":
+    @contextlib.contextmanager
+    def explained(self) -> Iterator[None]:
         """A context that turns the driver's exceptions into ours."""
-        return _Explained(self)
-
-
-class _Explained:
-    """Not a generator, which would cost a small net a twentieth of its time."""
-
-    def __init__(self, device: Device) -> None:
-        self._device = device
-
-    def __enter__(self) -> None:
         claim_process()
-
-    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if isinstance(error, cl.Error):
-            raise self._device.explain(error) from error
-        if isinstance(error, MemoryError):
-            raise OutOfMemory(f"the host is out of memory; try a smaller batch or input ({error})") from error
+        try:
+            yield
+        except (cl.Error, MemoryError) as error:
+            raise self.explain(error) from error
 
 
 def describe(device: cl.Device) -> str:
@@ -97,7 +104,7 @@ def _has_system_memory(device: cl.Device) -> bool:
     """Only of CPUs, since it has not been tried on a GPU."""
     try:
         return not is_gpu(device) and bool(device.svm_capabilities & cl.device_svm_capabilities.FINE_GRAIN_SYSTEM)
-    except cl.Error:  # OpenCL 1.2
+    except (cl.Error, AttributeError):  # the driver, or PyOpenCL's build, is for OpenCL 1.2
         return False
 
 

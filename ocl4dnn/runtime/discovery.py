@@ -10,7 +10,7 @@ import pyopencl as cl
 from ocl4dnn.errors import Error
 from ocl4dnn.runtime.device import Device, describe, is_gpu
 from ocl4dnn.runtime.other_caches import usable_pocl_folder
-from ocl4dnn.runtime.process import DeviceLock, claim_process
+from ocl4dnn.runtime.process import DeviceLock, claim_process, keeping_signal_handlers
 from ocl4dnn.runtime.source import Source
 
 DeviceChoice = str | int | cl.Device | cl.CommandQueue | Device | None
@@ -108,6 +108,7 @@ def _in_foreign_context(handle: cl.Device, context: cl.Context) -> Device:
 
 @functools.cache
 @usable_pocl_folder()
+@keeping_signal_handlers()
 def _ranked_devices() -> tuple[cl.Device, ...]:
     try:
         platforms = cl.get_platforms()

@@ -66,7 +66,9 @@ def build_program(context: cl.Context, device: cl.Device, code: str | bytes, opt
     bare = bare_program and bare_program(context, *content)
     if not (build := _private(bare, "_build")):
         no_cache: Any = False
-        return cl.Program(context, *content).build(options, [device], cache_dir=no_cache)
+        program = cl.Program(context, *content)
+        program.build(options, [device], cache_dir=no_cache)
+        return program
     try:
         build(options=options.encode(), devices=[device])
     except cl.Error as error:

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,6 @@ Array = NDArray[Any]
 _PAGE = 4096
 _LEAST_BYTES = 64  # OpenCL has no empty buffer
 _FLAGS = cl.mem_flags
-# What enqueue_copy calls, after taking longer to choose than a small copy takes.
-_enqueue_write, _enqueue_read = cl._cl._enqueue_write_buffer, cl._cl._enqueue_read_buffer
 _serials = itertools.count()
 
 
@@ -68,10 +67,10 @@ def allocate(device: Device, nbytes: int) -> Buffer:
     return _new_buffer(device, _FLAGS.READ_WRITE | eagerly, max(nbytes, _LEAST_BYTES))
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32, make: Any = np.empty) -> Array:
     """An array that starts on a page, which a device that shares the host's memory can use as it is."""
     nbytes = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(nbytes + _PAGE, np.uint8)
+    raw: Array = make(nbytes + _PAGE, np.uint8)
     start = -raw.ctypes.data % _PAGE
     return raw[start : start + nbytes].view(dtype).reshape(shape)
 
@@ -122,43 +121,53 @@ class Growing:
 
 
 class Mirror:
-    """A host array and a device buffer of one size: the same memory where host and device share it.
+    """A host array of zeros and a device buffer of one size: the same memory where host and device share it.
 
-    Elsewhere the host side is pinned, which makes transfers several times faster. The array keeps its memory alive.
+    Each side is made at its first use. Pinned host memory makes transfers several times faster, but is slow to get.
+    The array keeps its memory alive. The buffer calls `wait` before it lets go of memory that kernels may be using.
     """
 
-    def __init__(self, device: Device, nbytes: int) -> None:
+    def __init__(
+        self, device: Device, nbytes: int, *, pinned: bool = True, wait: Callable[[], object] | None = None
+    ) -> None:
         self.nbytes = max(nbytes, _LEAST_BYTES)
-        self._device = device
-        self._buffer: Buffer | None = None
-        self.host = aligned_empty((self.nbytes,), np.uint8) if device.shares_memory else self._pinned()
+        self._device, self._pinned, self._wait = device, pinned, wait
 
-    @property
-    def buffer(self) -> Buffer:
-        if self._buffer is None:
-            if self._device.shares_memory:
-                self._buffer = _new_buffer(self._device, _FLAGS.USE_HOST_PTR, self.nbytes, self.host)
-                self._buffer.in_flight = InFlight(self.host)
-            else:
-                self._buffer = allocate(self._device, self.nbytes)
-        return self._buffer
-
-    def view(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
-        return np.ndarray(shape, dtype, self.host.data)
-
-    def _pinned(self) -> Array:
+    @functools.cached_property
+    def host(self) -> Array:
+        if self._device.shares_memory or not self._pinned:
+            return aligned_empty((self.nbytes,), np.uint8, np.zeros)
         staging = _new_buffer(self._device, _FLAGS.ALLOC_HOST_PTR, self.nbytes)
         access: Any = cl.map_flags.READ | cl.map_flags.WRITE
         queue = self._device.new_queue()
         mapped: Array = cl.enqueue_map_buffer(queue, staging, access, 0, (self.nbytes,), np.dtype(np.uint8))[0]
+        mapped[:] = 0
         return mapped
 
+    @functools.cached_property
+    def buffer(self) -> Buffer:
+        if not self._device.shares_memory:
+            return allocate(self._device, self.nbytes)
+        buffer = _new_buffer(self._device, _FLAGS.USE_HOST_PTR, self.nbytes, self.host)
+        buffer.in_flight = InFlight(self.host)
+        buffer.in_flight.wait = self._wait
+        return buffer
 
-def upload(queue: cl.CommandQueue, buffer: cl.Buffer, array: Array) -> cl.Event | None:
+    def view(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
+        return np.ndarray(shape, dtype, self.host.data)
+
+    def take_over(self, other: "Mirror") -> None:
+        """Copy as much of the other's host side as fits."""
+        if "host" in vars(other):
+            common = min(self.nbytes, other.nbytes)
+            self.host[:common] = other.host[:common]
+
+
+def upload(queue: cl.CommandQueue, buffer: cl.Buffer, array: Array, offset: int = 0) -> cl.Event | None:
     """Start a copy to the device. Dropping the event waits for it."""
-    return _enqueue_write(queue, buffer, array, 0, None, False) if array.size else None
+    return cl.enqueue_copy(queue, buffer, array, dst_offset=offset, is_blocking=False) if array.size else None
 
 
 def download(queue: cl.CommandQueue, array: Array, buffer: cl.Buffer, offset: int = 0) -> cl.Event | None:
     """Start a copy to the host, which costs nothing if the array is the buffer's memory. Dropping the event waits."""
-    return _enqueue_read(queue, buffer, array, offset, None, False) if array.size else None
+    return cl.enqueue_copy(queue, array, buffer, src_offset=offset, is_blocking=False) if array.size else None

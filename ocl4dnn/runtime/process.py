@@ -1,14 +1,21 @@
-"""OpenCL belongs to the process that first used it. In a forked child the driver's threads are gone, and calls hang."""
+"""The process is the caller's: drivers may not keep its signals, nor hang its forked children.
 
+OpenCL belongs to the process that first used it. In a forked child the driver's threads are gone, and calls hang.
+"""
+
+import contextlib
 import ctypes
-import gc
+import functools
 import os
+import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from ocl4dnn.errors import Error
+from ocl4dnn.runtime.internals import never_release_objects
 
 _owner: int | None = None
+_Action = ctypes.c_void_p * 32  # room for any system's `struct sigaction`, which begins with the handler
 
 
 def claim_process() -> None:
@@ -23,16 +30,62 @@ def claim_process() -> None:
         )
 
 
-def _keep_inherited_objects() -> None:
-    """NVIDIA's driver crashes when a forked child releases anything, as Python does at the latest when it exits."""
-    if _owner is not None:
-        objects = gc.get_objects()
-        ours = {kind for kind in set(map(type, objects)) if str(kind.__module__).startswith(("ocl4dnn.", "pyopencl"))}
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object([item for item in objects if type(item) in ours]))
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
+def _keep_child_from_driver() -> None:
+    """NVIDIA's driver crashes when a forked child releases anything. Intel's waits at exit for the parent's kernels."""
+    if _owner is None:
+        return
+    never_release_objects()
+    # Exit handlers run in reverse. So Python ends as usual, C's streams are flushed, and no library is unloaded.
+    if hasattr(_libc(), "on_exit"):
+        _libc().on_exit(_libc()._exit, None)
+        _libc()["__cxa_atexit"](_libc().fflush, None, None)
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_keep_inherited_objects)
+    os.register_at_fork(after_in_child=_keep_child_from_driver)
+
+
+@contextlib.contextmanager
+def keeping_signal_handlers() -> Iterator[None]:
+    """Undo what a driver does to the signals meanwhile. Compilers made from LLVM take SIGTERM, SIGUSR1 and more.
+
+    `signal.signal` cannot do it: it works only in the main thread, and does not know the handlers of C code.
+    """
+    before = {number: _action(number) for number in range(1, 32)} if os.name == "posix" else {}
+    try:
+        yield
+    finally:
+        for number, action in before.items():
+            handler = _action(number)[0]
+            # PoCL relies on its own handler to survive a kernel's division by zero.
+            is_spare = number == signal.SIGFPE and not action[0]
+            if handler != action[0] and not is_spare and not _is_pythons(handler):
+                _libc().sigaction(number, action, None)
+
+
+def _action(number: int) -> "ctypes.Array[ctypes.c_void_p]":
+    action = _Action()
+    _libc().sigaction(number, None, action)
+    return action
+
+
+def _is_pythons(handler: int | None) -> bool:
+    """Whether Python code can have set this handler, as another thread may do while a driver starts."""
+    return (handler or 0) <= signal.SIG_IGN or _library_at(ctypes.c_void_p(handler)) == _library_at(
+        ctypes.pythonapi.Py_IncRef
+    )
+
+
+def _library_at(address: object) -> int | None:
+    found = (ctypes.c_void_p * 4)()  # `Dl_info`, whose second field is the library's base
+    _libc().dladdr(address, found)
+    base: int | None = found[1]
+    return base
 
 
 class DeviceLock:

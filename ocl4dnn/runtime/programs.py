@@ -10,11 +10,19 @@ import pyopencl as cl
 
 from ocl4dnn.errors import Error
 from ocl4dnn.runtime import cache, internals, other_caches
+from ocl4dnn.runtime.process import keeping_signal_handlers
 from ocl4dnn.runtime.source import Source
 
 EXACT_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
 FLUSH_DENORMALS = "-cl-denorms-are-zero"
 _MOST_BUILDERS = 8
+
+
+class BuildFailure(Error):
+    """The driver's compiler refused a program."""
+
+    summary = ""
+    """This is the message without the compiler's log."""
 
 
 class Programs:
@@ -23,6 +31,7 @@ class Programs:
         self._device = device
         self._fingerprint = fingerprint
         self._loaded: dict[Source, cl.Program] = {}
+        self._refused: dict[Source, str] = {}
         self._idle_kernels: dict[tuple[Source, str], list[cl.Kernel]] = {}
         self._lock = threading.Lock()
         self.built = 0
@@ -45,22 +54,33 @@ class Programs:
             return cl.Kernel(self.get(source), name), idle.append
 
     def prepare(self, sources: Iterable[Source]) -> None:
-        """Load or build all of `sources`, side by side, with progress on a terminal."""
+        """Load or build all of `sources`, side by side, with progress on a terminal.
+
+        If the compiler refuses some, the others are still built, and the first refusal is raised.
+        """
         with self._lock:
-            missing = [
-                source for source in dict.fromkeys(sources) if source not in self._loaded and not self._load(source)
-            ]
-            if not missing:
-                return
-            most = 1 if "Oclgrind" in self._device.name else _MOST_BUILDERS  # its compiler crashes in parallel
-            builders = ThreadPoolExecutor(min(len(missing), os.cpu_count() or 1, most))
-            try:
-                for done, program in enumerate(builders.map(self._build, missing)):
-                    self._loaded[missing[done]] = program
-                    self.built += 1
-                    _show_progress(done + 1, len(missing))
-            finally:
-                builders.shutdown(cancel_futures=True)
+            wanted = [source for source in dict.fromkeys(sources) if source not in self._loaded]
+            if untried := [source for source in wanted if source not in self._refused]:
+                with keeping_signal_handlers():
+                    self._build_all([source for source in untried if not self._load(source)])
+        for source in wanted:
+            if source in self._refused:
+                summary = f"{source.file} does not build on {self._device.name.strip()}"
+                failure = BuildFailure(f"{summary}: {self._refused[source]}")
+                failure.summary = summary
+                raise failure
+
+    def _build_all(self, sources: list[Source]) -> None:
+        if not sources:
+            return
+        most = 1 if "Oclgrind" in self._device.name else _MOST_BUILDERS  # its compiler crashes in parallel
+        builders = ThreadPoolExecutor(min(len(sources), os.cpu_count() or 1, most))
+        try:
+            for done, _ in enumerate(builders.map(self._build, sources), 1):
+                self.built += 1
+                _show_progress(done, len(sources))
+        finally:
+            builders.shutdown(cancel_futures=True)
 
     def _key(self, source: Source) -> str:
         return "\n".join([self._fingerprint, *source.options, source.text()])
@@ -76,16 +96,16 @@ class Programs:
             return False
         return True
 
-    def _build(self, source: Source) -> cl.Program:
+    def _build(self, source: Source) -> None:
         try:
             unique = [other_caches.fresh_pocl_entry()] if self._device.platform.name == other_caches.POCL else []
             program = self._compile(source.text(), source, *unique)
         except cl.Error as error:
-            log = getattr(error, "log", "")
-            raise Error(f"{source.file} does not build on {self._device.name.strip()}: {log or error}") from error
+            self._refused[source] = getattr(error, "log", "") or str(error)
+            return
         binaries = dict(zip(program.devices, program.binaries, strict=True))
         cache.store_binary(self._key(source), bytes(binaries[self._device]))
-        return program
+        self._loaded[source] = program
 
     def _compile(self, code: str | bytes, source: Source, *options: str) -> cl.Program:
         options = ("-w", *build_options(source, self._device), *options)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ocl4dnn.calls.call import Callee
-from ocl4dnn.engine.routine import Routine
+from ocl4dnn.engine.compiled import CompiledOps
+from ocl4dnn.engine.lowering import Lowerable, lower_alone
 from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.pointwise import Pointwise
@@ -42,16 +42,16 @@ def poses(device: Device, hardware: Sequence[str]) -> dict[str, Device]:
 
 
 def sweep_layer(
-    layer: Callee, bottom: Sequence[Array], device: Device, hardware: Sequence[str] = ("gpu",), precision: str = "fp32"
+    layer: Lowerable,
+    bottom: Sequence[Array],
+    device: Device,
+    hardware: Sequence[str] = ("gpu",),
+    precision: str = "fp32",
 ) -> Iterator[tuple[str, list[Array]]]:
     """For each candidate, a label and the layer's tops."""
-    sources = [Tensor.new(array.shape, array.dtype.name) for array in bottom]
-    shapes = layer.top_shapes([array.shape for array in bottom])
-    top = list(map(Tensor.new, shapes, layer.top_dtypes([array.dtype.name for array in bottom])))
-    results = [] if layer.ends_on_host else top
-    yield from sweep_ops(
-        layer.ops(sources, top), dict(zip(sources, bottom, strict=True)), results, device, hardware, precision
-    )
+    lowered = lower_alone(layer, [Tensor.new(array.shape, array.dtype.name) for array in bottom])
+    results = [] if layer.ends_on_host else lowered.top
+    return sweep_ops(lowered.ops, dict(zip(lowered.bottom, bottom, strict=True)), results, device, hardware, precision)
 
 
 def sweep_ops(
@@ -68,20 +68,20 @@ def sweep_ops(
     external = [tensor.storage for tensor in (*inputs, *targets)]
     seen: set[object] = set()
     for pose, posing in poses(device, hardware).items():
-        usual = Routine([*ops, *copies], external, posing, Options(precision))
-        main = [stage.op for stage in usual.stages if not is_copy(stage.op)] or [stage.op for stage in usual.stages]
+        usual = CompiledOps([*ops, *copies], external, posing, Options(precision))
+        main = [bound.op for bound in usual.bound if not is_copy(bound.op)] or [bound.op for bound in usual.bound]
         names = dict.fromkeys(candidate.name for op in main for candidate in op.candidates(posing.capabilities))
         for name in names or ["universal"]:
             if name == "universal" and name in seen:
                 continue
             seen.add(name)
-            routine = Routine([*ops, *copies], external, posing, Options(precision, candidate=name))
-            yield f"{pose}/{name}", _run_poisoned(routine, Stream(posing), list(inputs.values()), targets)
+            compiled = CompiledOps([*ops, *copies], external, posing, Options(precision, candidate=name))
+            yield f"{pose}/{name}", _run_poisoned(compiled, Stream(posing), list(inputs.values()), targets)
 
 
-def _run_poisoned(routine: Routine, stream: Stream, arrays: list[Array], targets: list[Tensor]) -> list[Array]:
+def _run_poisoned(compiled: CompiledOps, stream: Stream, arrays: list[Array], targets: list[Tensor]) -> list[Array]:
     queue = stream.queue
-    for buffer in routine.workspace(stream):
+    for buffer in compiled.workspace(stream):
         upload(queue, buffer, np.full(buffer.size, _POISON, np.uint8))
     buffers = [freeze(stream.device, array) for array in arrays]
     poisons = [_INDEX_POISON if target.dtype == "int32" else _POISON for target in targets]
@@ -89,11 +89,11 @@ def _run_poisoned(routine: Routine, stream: Stream, arrays: list[Array], targets
     for content in raw:
         buffers.append(allocate(stream.device, content.size))
         upload(queue, buffers[-1], content)
-    routine.launch(stream, buffers)
+    compiled.launch(stream, buffers)
     results = []
     for target, poison, content, buffer in zip(targets, poisons, raw, buffers[len(arrays) :], strict=True):
         download(queue, content, buffer)
         if (content[target.nbytes :] != poison).any():
             raise AssertionError("a kernel wrote past the end of its top")
         results.append(content[: target.nbytes].view(target.dtype).reshape(target.shape))
-    return results + routine.finish(stream)
+    return results + compiled.finish(stream)

@@ -9,7 +9,7 @@ import numpy as np
 import pyopencl as cl
 
 from ocl4dnn.engine.constants import DeviceConstant, on_device
-from ocl4dnn.engine.stages import BoundKernel, bind_all
+from ocl4dnn.engine.kernels import BoundKernel, bind_all
 from ocl4dnn.errors import Error
 from ocl4dnn.ops.base import Launch, Op
 from ocl4dnn.ops.constant import Array, Constant, Given

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyopencl as cl
 
-from ocl4dnn.engine.selection import choice_of
-from ocl4dnn.engine.stages import located
+from ocl4dnn.engine.selection import choice_of, located
 from ocl4dnn.errors import Error
 from ocl4dnn.ops.base import Launch, Op
 from ocl4dnn.ops.constant import Array

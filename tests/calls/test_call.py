@@ -128,7 +128,7 @@ def test_elementwise_work_in_place_is_one_kernel(relu, queue):
     x = to_device(queue, X)
     relu(x, out=x)
     (call,) = relu._caller._device_calls.values()
-    assert len(call._prepared.routine.stages) == 1
+    assert len(call._prepared.compiled.bound) == 1
 
 
 def test_several_tops_take_several_outs(queue):

@@ -30,7 +30,11 @@ class RandomNet:
         names = bottoms[:1] if in_place else [f"{name}_{index}" for index in range(len(tops))]
         wires = " ".join([*(f'bottom: "{b}"' for b in bottoms), *(f'top: "{t}"' for t in names)])
         self.text += f'layer {{ name: "{name}" type: "{kind}" {wires} {param} }}\n'
-        self.blobs.update(zip(names, tops, strict=True))
+        if in_place:  # the blobs that share its memory are views of it
+            self.blobs[names[0]][...] = tops[0]
+        else:
+            shares = kind in ("Split", "Reshape")
+            self.blobs.update(zip(names, tops if shares else [top.copy() for top in tops], strict=True))
         self.params[name] = weights
 
     def draw(self, *shape):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from ocl4dnn.net import executor_of
 from ocl4dnn.runtime.discovery import open_device
 from ocl4dnn.tuning.sweep import poses
 from tests.harness import assert_close, input_layer, make_net, random
@@ -55,7 +56,7 @@ def checked_stages(net, tolerance=1e-5, inner=()):
         assert_close(got, want[name], tolerance, name)
     for name in inner:
         assert_close(net.blobs[name].data, want[name], tolerance, name)
-    stages = [timing.stage for timing in net._profile(data=x)]
+    stages = [timing.bound for timing in executor_of(net).profile({"data": x})]
     return [stage.candidate for stage in stages if type(stage.op).__name__ != "Pointwise"]
 
 

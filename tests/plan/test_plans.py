@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from ocl4dnn.net import executor_of
 from ocl4dnn.ops.convolution import Convolution
 from ocl4dnn.runtime.discovery import open_device
 from tests.harness import assert_close, input_layer, make_net, random
@@ -49,7 +50,7 @@ def in_place(kind, blob, param=""):
 
 
 def planned(text):
-    return [timing.stage.op for timing in make_net(input_layer("data", 2, 3, 5, 5) + text)._profile()]
+    return [timing.bound.op for timing in executor_of(make_net(input_layer("data", 2, 3, 5, 5) + text)).profile()]
 
 
 def test_a_residual_block_is_one_launch_for_each_convolution():
@@ -75,7 +76,7 @@ def test_a_deep_net_reuses_its_buffers():
     fast, plain = make_net(text), make_net(text, optimize=False)
     x = random(1, 16, 8, 8)
     assert_close(fast.forward(c0=x)["c12"], plain.forward(c0=x)["c12"])
-    assert fast._stream.workspace_bytes <= 3 * x.nbytes
+    assert executor_of(fast).stream.workspace_bytes <= 3 * x.nbytes
 
 
 def test_a_mask_joined_to_half_precision_features_stays_exact():

@@ -3,6 +3,7 @@ import pytest
 
 import ocl4dnn
 from ocl4dnn import plugins
+from ocl4dnn.net import executor_of
 from ocl4dnn.testing import check_layer
 from tests.harness import assert_close, input_layer, make_net, random
 from tests.models import convolution, layer, write_model
@@ -36,7 +37,9 @@ def test_an_activation_with_learned_blobs_is_fused_and_loaded(tmp_path):
     out, conv = net.forward(data=X)["out"], net.blobs["conv"].data
     slope, shift = (blob.data for blob in net.params["act"])
     assert_close(out, np.where(conv > 0, conv + shift, np.trunc(conv * 4) * slope[:, None, None]))
-    assert any({1, 2} <= {origin.position for origin in timing.stage.op.origins} for timing in net._profile())
+    assert any(
+        {1, 2} <= {origin.position for origin in timing.bound.op.origins} for timing in executor_of(net).profile()
+    )
 
 
 def test_a_misspelt_field_of_a_plugin_is_located():

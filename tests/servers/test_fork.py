@@ -23,10 +23,10 @@ def in_child(work):
 
 def test_every_way_in_refuses_a_forked_child_which_can_then_exit():
     script = """
-import weakref
 import pyopencl.array
 from ocl4dnn.batch import Predictor
 from ocl4dnn.layers import Softmax
+from ocl4dnn.net import executor_of
 from ocl4dnn.runtime import discovery
 from tests.servers.support import SMALL
 
@@ -44,7 +44,7 @@ ways = [
 held, done = threading.Event(), threading.Event()
 
 def hold_locks():
-    with net._stream.lock, cv._lock, layer._caller._lock, discovery._lock, ocl4dnn.blob._editing:
+    with executor_of(net).stream, cv._executor.stream, layer._caller._lock, discovery._lock, ocl4dnn.blob._editing:
         held.set()
         done.wait()
 
@@ -56,10 +56,12 @@ def try_all():
         except ocl4dnn.Error as error:
             print('"spawn"' in str(error))
     assert net.params["conv"][0].data.any()
-    inherited = [weakref.ref(item) for item in (spare, on_device, on_device.base_data)]
+    buffer = on_device.base_data.int_ptr
+    holders = lambda: pyopencl.Buffer.from_int_ptr(buffer, retain=False).reference_count
+    before = holders()
     del spare, on_device
     gc.collect()
-    assert all(item() is not None for item in inherited), "releasing them would crash some drivers"
+    assert holders() == before > 0, "releasing it would crash some drivers"
 
 threading.Thread(target=hold_locks, daemon=True).start()
 held.wait()
@@ -74,11 +76,31 @@ def test_a_child_forked_during_a_pass_can_exit():
     script = """
 net = chain(20, 64)
 net.forward()
-pending = net.forward_on_device()
-in_child(lambda: None)
+for _ in range(6):  # the driver's threads must be caught at work
+    pending = net.forward_on_device()
+    in_child(lambda: None)
 print(pending["out"].get().shape)
 """
     assert output(start(FORK + script)) == "(1, 64, 64, 64)\n"
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/smaps_rollup"), reason="needs Linux's /proc")
+def test_a_child_shares_the_heap_and_ends_as_it_would_without_a_driver():
+    script = """
+import atexit, ctypes
+
+small_net().forward()
+table = [[row] for row in range(500_000)]  # 50 MB
+if (child := os.fork()) == 0:
+    copied = next(line for line in open("/proc/self/smaps_rollup") if line.startswith("Private_Dirty"))
+    print(int(copied.split()[1]) < 15_000)
+    atexit.register(print, "Python's handler", flush=True)
+    atexit.register(ctypes.CDLL(None).printf, b"C's buffer, ")
+    sys.exit(7)
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+    lines = output(start(FORK + script, {"PYTHONUNBUFFERED": None})).splitlines()
+    assert lines == ["True", "Python's handler", "C's buffer, 7"]
 
 
 def test_importing_and_preparing_touch_no_driver_so_a_child_may_start_one():

@@ -10,7 +10,7 @@ import pytest
 from ocl4dnn import Error
 from ocl4dnn.runtime import memory
 from ocl4dnn.runtime.discovery import open_device
-from tests.harness import make_net, random
+from tests.harness import input_layer, make_net, random
 from tests.servers.support import SMALL, output, small_net, start
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -76,22 +76,32 @@ def test_blobs_of_a_pass_that_found_no_room_have_no_values(monkeypatch):
         _ = net.blobs["conv"].data
 
 
-def test_more_than_the_device_has_is_refused():
+def test_a_blob_past_the_limit_is_refused():
     net = small_net()
     net.blobs["data"].reshape(1, 3, 20_000, 20_000)
-    with pytest.raises(Error, match="memory"):
+    with pytest.raises(Error, match="the limit for one blob"):
         net.reshape()
     assert net.forward(data=X)["out"].shape == (1, 16, 8, 8)
 
 
+def test_more_than_the_device_has_is_refused():
+    """Each output is within the limit for one blob, and together they are twice the device's memory."""
+    count = open_device().handle.global_mem_size // 2**29 + 1
+    tile = 'layer {{ name: "t{0}" type: "Tile" bottom: "x" top: "t{0}" tile_param {{ axis: 1 tiles: 16384 }} }}'
+    net = make_net(input_layer("x", 1, 1) + "".join(map(tile.format, range(count))))
+    with pytest.raises(Error, match=r'layer "t0" \(Tile\): .* of memory are needed'):
+        net.forward(x=np.ones((16384, 1)))
+    assert net.forward(x=np.ones((1, 1)))["t0"].sum() == 16384
+
+
 @on_linux
 def test_a_real_shortage():
+    if not open_device().shares_memory:
+        pytest.skip("a limit on the process does not reach the memory of a discrete GPU")
     script = """
         import resource
         net, x = small_net(), random(1, 3, 16, 16)
         want = net.forward(data=x)["out"].copy()
-        if not net._stream.device.shares_memory:
-            sys.exit(print("memory " * 3))
         net.forward(data=np.zeros((1, 3, 64, 64)))
         with open("/proc/self/statm") as file:
             size = int(file.read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
@@ -140,7 +150,7 @@ def test_a_dropped_net_frees_its_memory_without_a_collection(monkeypatch, no_col
     ledger, net = Ledger(monkeypatch), small_net()
     net.forward(data=X)
     assert net.blobs["conv"].data.any() and ledger.used
-    weights = weakref.ref(net.params["conv"][0]._values)
+    weights = weakref.ref(net.params["conv"][0].values)
     del net
     assert (ledger.used, weights()) == (0, None)
 

@@ -9,7 +9,7 @@ import traceback
 from typing import NamedTuple
 from unittest import mock
 
-from ocl4dnn.engine.routine import Routine
+from ocl4dnn.engine.compiled import CompiledOps
 from ocl4dnn.runtime.discovery import open_device
 from ocl4dnn.tuning.sweep import sweep_ops
 from tests.harness import assert_close
@@ -66,12 +66,12 @@ def _stderr_into(file):
 
 
 def _noting(launched):
-    def launch(routine, stream, buffers, original=Routine.launch):
+    def launch(compiled, stream, buffers, original=CompiledOps.launch):
         files = {program.int_ptr: source.file for source, program in stream.device.programs._loaded.items()}
-        for stage in routine.stages:
-            for kernel in (bound.kernel for bound in stage.kernels):
+        for bound in compiled.bound:
+            for kernel in (bound.kernel for bound in bound.kernels):
                 file = files[kernel.program.int_ptr]
-                launched.add(Launched(type(stage.op).__module__, stage.candidate, file, kernel.function_name))
-        return original(routine, stream, buffers)
+                launched.add(Launched(type(bound.op).__module__, bound.candidate, file, kernel.function_name))
+        return original(compiled, stream, buffers)
 
-    return mock.patch.object(Routine, "launch", launch)
+    return mock.patch.object(CompiledOps, "launch", launch)

@@ -11,6 +11,7 @@ import pytest
 import ocl4dnn
 from ocl4dnn.cli import main
 from ocl4dnn.engine.selection import choice_of, ranked_candidates
+from ocl4dnn.net import executor_of
 from ocl4dnn.ops.base import Candidate, Launch, Op
 from ocl4dnn.ops.constant import filled
 from ocl4dnn.ops.convolution import Convolution
@@ -185,7 +186,7 @@ NET = (
 def run_net():
     net = make_net(NET)
     result = net.forward(x=random(1, 16, 12, 12), rois=np.tile([0, 1, 2, 9, 7], (6, 1)))["y"].copy()
-    return result, [timing.stage for timing in net._profile()]
+    return result, [timing.bound for timing in executor_of(net).profile()]
 
 
 def test_the_command_tunes_each_distinct_op_and_later_nets_follow(device, tmp_path, capsys, monkeypatch):
@@ -210,7 +211,7 @@ def test_the_command_tunes_each_distinct_op_and_later_nets_follow(device, tmp_pa
 def test_a_large_batch_is_checked_on_its_last_image(device, monkeypatch, default_is_wrong):
     monkeypatch.setattr("ocl4dnn.tuning.tuner._MOST_REFERENCE_FLOPS", 0)
     net = make_net(NET.replace("dim: 1 ", "dim: 3 ", 1))
-    op = next(timing.stage.op for timing in net._profile() if isinstance(timing.stage.op, Convolution))
+    op = next(timing.bound.op for timing in executor_of(net).profile() if isinstance(timing.bound.op, Convolution))
     usual = Convolution.candidates
 
     def candidates(self, capabilities):

@@ -1,10 +1,10 @@
-"""A pass that repeats the last one takes a short cut, which must never show."""
+"""Passes reuse their plans and memory, which must never show."""
 
 import numpy as np
 import pytest
 
 import ocl4dnn
-from ocl4dnn.executor.forward import ForwardPass
+from ocl4dnn.engine.compiled import CompiledOps
 from tests.harness import assert_close, input_layer, make_net, random
 
 BODY = """
@@ -56,31 +56,31 @@ class Model:
 
 
 @pytest.fixture
-def full_passes(monkeypatch):
-    calls, run = [], ForwardPass.run
-    monkeypatch.setattr(ForwardPass, "run", lambda *args, **options: (calls.append(1), run(*args, **options)))
+def compilations(monkeypatch):
+    calls, make = [], CompiledOps.__init__
+    monkeypatch.setattr(CompiledOps, "__init__", lambda *args, **options: calls.append(1) or make(*args, **options))
     return calls
 
 
 @pytest.mark.parametrize("by_keyword", ["ab", "a", ""])
-def test_the_same_call_is_worked_out_once(full_passes, by_keyword):
+def test_the_same_call_is_worked_out_once(compilations, by_keyword):
     model = Model()
     model.run(by_keyword)
-    full_passes.clear()
+    compilations.clear()
     for _ in range(3):
         model.run(by_keyword)
-    assert not full_passes
+    assert not compilations
     for name in ("sum", "scaled", "a", "b"):
         model.read(name)
 
 
 @pytest.mark.parametrize("form", [np.asfortranarray, np.float64, np.float16, np.int16, lambda x: x[::-1]])
-def test_inputs_of_any_type_and_order_are_repeated(full_passes, form):
+def test_inputs_of_any_type_and_order_are_repeated(compilations, form):
     net = make_net(TEXT)
     for seed in range(3):
         a, b = form(9 * random(2, 3, seed=seed)), random(2, 3)
         assert_close(net.forward(a=a, b=b)["out"], abs(leaky(a.astype(float)) + b))
-    assert len(full_passes) == 1
+    assert len(compilations) == 1
     with pytest.raises(ocl4dnn.Error, match="real numbers"):
         net.forward(a=1j * b, b=b)
 

@@ -1,0 +1,87 @@
+"""Turns a launch into a kernel object whose scalar arguments are set."""
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import pyopencl as cl
+
+from ocl4dnn.errors import Error
+from ocl4dnn.ops.base import Launch
+from ocl4dnn.ops.tensor import Storage, Tensor
+from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.internals import clear_argument, scalar_setter
+
+_INFO = cl.kernel_work_group_info
+
+
+class DoesNotFit(Error):
+    """A built kernel asks more of a work-group than the device gives it."""
+
+    def __init__(self, message: str, most_work_items: int = 0) -> None:
+        super().__init__(message)
+        self.most_work_items = most_work_items
+
+
+@dataclass(frozen=True)
+class BoundKernel:
+    kernel: cl.Kernel
+    grid: tuple[int, ...]
+    group: tuple[int, ...]
+    buffers: list[tuple[int, Storage]]
+    """These arguments, by position, are still to be bound."""
+    give_back: Callable[[cl.Kernel], None]
+
+    def __del__(self, clear: Callable[[cl.Kernel, int], None] = clear_argument) -> None:  # modules may be gone by now
+        for position, _ in self.buffers:
+            clear(self.kernel, position)
+        self.give_back(self.kernel)
+
+
+def bind_fitting(launches: Sequence[Launch], device: Device) -> list[BoundKernel]:
+    """Bind each launch, or raise `DoesNotFit`."""
+    kernels = [_bind(launch, device) for launch in launches]
+    for launch, bound in zip(launches, kernels, strict=True):
+        _require_fit(launch, bound.kernel, device)
+    return kernels
+
+
+def bind_all(launches: Sequence[Launch], device: Device) -> list[BoundKernel] | None:
+    """Bind each launch, or return None if one does not fit the device."""
+    try:
+        return bind_fitting(launches, device)
+    except DoesNotFit:
+        return None
+
+
+def _bind(launch: Launch, device: Device) -> BoundKernel:
+    kernel, give_back = device.programs.lend_kernel(launch.source, launch.kernel)
+    set_bytes = scalar_setter(kernel)
+    buffers = []
+    position = 0
+    for argument in launch.arguments:
+        if isinstance(argument, Tensor):
+            buffers.append((position, argument.storage))
+            position += 1
+            argument = argument.offset
+        if isinstance(argument, tuple):
+            set_bytes(position, struct.pack(f"{len(argument)}i", *argument))
+        else:
+            set_bytes(position, struct.pack("f" if isinstance(argument, float) else "i", argument))
+        position += 1
+    return BoundKernel(kernel, launch.grid, launch.group, buffers, give_back)
+
+
+def _require_fit(launch: Launch, kernel: cl.Kernel, device: Device) -> None:
+    """A kernel that needs many registers has a lower work-group limit than its device."""
+    size, ask, handle = math.prod(launch.group), kernel.get_work_group_info, device.handle
+    if size == 1:
+        return
+    if device.understates_limits and size == math.prod(ask(_INFO.COMPILE_WORK_GROUP_SIZE, handle)):
+        return
+    if size > (most := ask(_INFO.WORK_GROUP_SIZE, handle)):
+        raise DoesNotFit(f"{launch.kernel} needs work-groups of {size}, and the driver allows it {most}", most)
+    if (needed := ask(_INFO.LOCAL_MEM_SIZE, handle)) > handle.local_mem_size and not device.understates_limits:
+        message = f"{launch.kernel} needs {needed} bytes of local memory, and there are {handle.local_mem_size}"
+        raise DoesNotFit(message, size // 2)  # most kernels need less for a smaller group
