@@ -8,6 +8,7 @@ import pyopencl as cl
 import pytest
 
 from ocl4dnn import Error
+from ocl4dnn.net import executor_of
 from ocl4dnn.runtime import memory
 from ocl4dnn.runtime.discovery import open_device
 from tests.harness import input_layer, make_net, random
@@ -63,7 +64,7 @@ def test_after_a_shortage_at_any_point_a_smaller_batch_works(monkeypatch, no_col
         net.forward(data=LARGE)
     np.testing.assert_array_equal(net.forward(data=X)["out"], want)
     assert caught.value.__traceback__ and ledger.used <= little
-    assert net.blobs["data"]._memory.size <= X.nbytes
+    assert executor_of(net).store.memories["data"]._mirror.nbytes <= X.nbytes
 
 
 def test_blobs_of_a_pass_that_found_no_room_have_no_values(monkeypatch):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from ocl4dnn.layers.convolution import Convolution
+from ocl4dnn.net import executor_of
 from tests.harness import random
 from tests.servers.support import output, small_net, start
 
@@ -41,7 +42,7 @@ def test_nets_on_separate_threads_share_weights_and_their_device_copies():
         return net
 
     def device_copies(net):
-        return {id(held) for own in net._passes.values() for held in own.plans[0].routine._constants.values()}
+        return {id(held) for held in executor_of(net).last_pass[0].compiled.constants.values()}
 
     assert all(device_copies(net) == device_copies(owner) != set() for net in side_by_side(work))
 

@@ -58,7 +58,7 @@ def test_joined_priors_cost_no_launches_and_follow_the_shapes():
              layer { name: "out" type: "Softmax" bottom: "joined" top: "out" }"""
     )
     for rows in (2, 4):
-        assert len(executor_of(net).profile(grid=random(2, 1, rows, 3))) == 1
+        assert len(executor_of(net).profile({"grid": random(2, 1, rows, 3)})) == 1
         want = np.concatenate([reference([(n, n)], (30, 40 / rows), grid=(rows, 3)) for n in (8, 12)], axis=2)
         assert_close(net.blobs["out"].data, np.exp(want) / np.exp(want).sum(1))
         assert_close(net.blobs["joined"].data, want)
