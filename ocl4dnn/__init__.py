@@ -25,10 +25,11 @@ from ocl4dnn.layers.python import PythonLayer as Layer
 from ocl4dnn.model import TEST, TRAIN
 from ocl4dnn.pycaffe.modes import get_solver, set_device, set_mode_cpu, set_mode_gpu, set_random_seed
 from ocl4dnn.pycaffe.net import Net
+from ocl4dnn.standin.installing import install
 
 if _typing.TYPE_CHECKING:
     from ocl4dnn import dnn, io, plugins
-    from ocl4dnn.pycaffe.classifier import Classifier
+    from ocl4dnn.pycaffe.names import Classifier, Detector, init_log, layer_type_list, log, set_phase_test
 
 SGDSolver = NesterovSolver = AdaGradSolver = RMSPropSolver = AdaDeltaSolver = AdamSolver = get_solver
 
@@ -37,26 +38,37 @@ __all__ = [
     "TRAIN",
     "Blob",
     "Classifier",
+    "Detector",
     "Error",
     "Layer",
     "Net",
     "dnn",
     "get_solver",
+    "init_log",
+    "install",
     "io",
+    "layer_type_list",
     "layers",
+    "log",
     "plugins",
     "set_device",
     "set_mode_cpu",
     "set_mode_gpu",
+    "set_phase_test",
     "set_random_seed",
 ]
+
+# `import ocl4dnn as caffe` has these too. NetSpec is left to `install()`, since its `layers` is another than ours.
+_REST_OF_PYCAFFE = ("Classifier", "Detector", "init_log", "layer_type_list", "log", "set_phase_test")
+_ONLY_IN_CAFFE = ("NetSpec", "_caffe", "coord_map", "draw", "params", "to_proto")
 
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name):
         """What not every program needs is imported at its first use."""
-        if name == "Classifier":
-            return _importlib.import_module("ocl4dnn.pycaffe.classifier").Classifier
         if name in ("batch", "dnn", "io", "plugins", "regression", "testing"):
             return _importlib.import_module(f"ocl4dnn.{name}")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name in _REST_OF_PYCAFFE:
+            return getattr(_importlib.import_module("ocl4dnn.pycaffe.names"), name)
+        advice = "; call ocl4dnn.install(), and then import caffe" * (name in _ONLY_IN_CAFFE)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}{advice}")

@@ -17,6 +17,7 @@ from ocl4dnn.model.wording import escaped
 
 COMMANDS = {
     "run": "run a net and show its outputs",
+    "exec": "run a pycaffe or cv2.dnn program, unchanged, on this library",
     "time": "time each layer on the device",
     "check": "find the first layer that differs from a recording, another device or fp32",
     "record": "store every layer's tops as a case for `check`",

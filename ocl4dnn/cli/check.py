@@ -69,7 +69,7 @@ def main(args: argparse.Namespace) -> int:
             errors[str(target)] = for_command(error)
     failed = [outcome for outcome in outcomes if outcome.failures]
     if args.report:
-        from ocl4dnn.cli.report import write_report
+        from ocl4dnn.regression.report import write_report
 
         write_report(args.report, outcomes, errors)
     if args.json:

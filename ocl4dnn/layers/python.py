@@ -19,6 +19,7 @@ from ocl4dnn.ops.constant import Array
 from ocl4dnn.ops.host import Host
 from ocl4dnn.ops.tensor import Shape, Tensor
 from ocl4dnn.standin.alias import as_caffe
+from ocl4dnn.standin.installing import allows_python_layers
 
 
 class _HostBlob(Blob):
@@ -44,6 +45,8 @@ class PythonLayer:
 
     type = "Python"
     param_str: str
+    param_str_: str
+    """Faster R-CNN's fork has this name for `param_str`."""
     phase: int
     blobs: Any
 
@@ -64,13 +67,15 @@ def import_modules(specs: Sequence[LayerSpec]) -> None:
     """Runs the code that a model names, so it needs the caller's consent."""
     for spec in specs:
         if spec.type == "Python" and class_for(spec) is Python and (name := spec.message().python_param.module):
-            try:
-                with as_caffe():
-                    importlib.import_module(name)
-            except Exception as error:
-                raise Error(
-                    f"{spec.where}: its module {quoted(name)} cannot be imported: {_describe(error)}"
-                ) from error
+            _import(name, spec.where)
+
+
+def _import(module: str, where: str) -> None:
+    try:
+        with as_caffe():
+            importlib.import_module(module)
+    except Exception as error:
+        raise Error(f"{where}: its module {quoted(module)} cannot be imported: {_describe(error)}") from error
 
 
 @register("Python")
@@ -90,7 +95,8 @@ class Python(Layer):
         self._shaped_for: list[Shape] | None = None
         with self._located(), self._running("__init__"):
             instance = cls(self.message)
-        instance.param_str, instance.phase, instance.blobs = self.param.param_str, self.phase, _Blobs()
+        instance.param_str = instance.param_str_ = self.param.param_str
+        instance.phase, instance.blobs = self.phase, _Blobs()
         self._instance = instance
 
     def __getattr__(self, name: str) -> Any:
@@ -108,11 +114,14 @@ class Python(Layer):
         module, name = self.param.module, self.param.layer
         if not module or not name:
             self.fail("python_param needs both a module and a layer")
+        if allows_python_layers():
+            _import(module, self.where)
         if sys.modules.get(module) is None:
             raise Error(
                 f"{self.where}: its module {quoted(module)} is not imported, and a model file runs no code by itself",
                 hint=Hint(
-                    program="import the module first, or pass python_layers=True if you trust this model",
+                    program="import the module first, or, if you trust this model, pass python_layers=True "
+                    "or start the program with `ocl4dnn exec --python-layers`",
                     command="give --python-layers if you trust this model",
                 ),
             )

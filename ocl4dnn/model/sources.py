@@ -16,6 +16,7 @@ Source: TypeAlias = str | os.PathLike[str] | bytes
 Kind: TypeAlias = Literal["prototxt", "caffemodel", "binaryproto"]
 
 UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+HDF5_MARK = b"\x89HDF"
 _HEAD_BYTES = 4096
 _CONTROL_BYTES = rb"[\x00-\x08\x0e-\x19]"
 _SIGNATURES = {
@@ -23,7 +24,6 @@ _SIGNATURES = {
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|!--|html|head|body|meta|script|\?xml)": (
         "an HTML or XML web page; download the raw file instead"
     ),
-    rb"\x89HDF": "an HDF5 file, which is not read; load it in Caffe and save it as a .caffemodel",
     rb"PK\x03\x04": "a zip archive (or a PyTorch or .npz file); unpack it first",
     rb"\x1f\x8b|BZh\d|\xfd7zXZ|7z\xbc\xaf|Rar!|(?s:.{257})ustar": "an archive; unpack it first",
     rb"\x93NUMPY": "a NumPy array",
@@ -35,6 +35,10 @@ _NOT_A_NET = {
     rb"\x08[\x80-\xff]*[\x00-\x7f]\x10": "a single blob, such as a mean image",
     rb"\x08[\x01-\x1f][\x12\x3a]": "probably an ONNX model",
 }
+
+
+class _NoFile(Error, RuntimeError):
+    """pycaffe raises RuntimeError for a file that is absent, and programs catch that to fetch it."""
 
 
 @contextlib.contextmanager
@@ -81,7 +85,7 @@ def _open(source: Source, label: str) -> io.BufferedIOBase:
     try:
         file = open(source, "rb")  # noqa: SIM115
     except FileNotFoundError:
-        raise Error(f"{label}: no such file{_similar_file(os.fsdecode(source))}") from None
+        raise _NoFile(f"{label}: no such file{_similar_file(os.fsdecode(source))}") from None
     except ValueError as error:
         raise Error(f"{label}: not a valid path: {error}") from None
     if file.seekable():
@@ -100,6 +104,8 @@ def _similar_file(path: str) -> str:
 
 def _recognise(head: bytes, kind: Kind) -> str | None:
     signatures = _SIGNATURES | _NOT_A_NET if kind == "caffemodel" else _SIGNATURES
+    if head.startswith(HDF5_MARK):
+        return None if kind == "caffemodel" else "an HDF5 file, which may hold weights"
     for signature, description in signatures.items():
         if re.match(signature, head, re.DOTALL):
             return description

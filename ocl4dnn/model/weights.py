@@ -11,7 +11,7 @@ from ocl4dnn.errors import Error
 from ocl4dnn.files.atomic import atomic_write
 from ocl4dnn.model import limits, schema, wire
 from ocl4dnn.model.blobs import StoredBlob, decode_blob, encode_blob
-from ocl4dnn.model.sources import Source, open_source
+from ocl4dnn.model.sources import HDF5_MARK, Source, open_source
 from ocl4dnn.model.wording import quoted
 
 
@@ -48,8 +48,13 @@ class Weights:
 
 
 def read_weights(source: Source) -> Weights:
-    """Reads the layer names and blobs of a caffemodel of any generation, and skips all else."""
+    """Reads the layer names and blobs of a caffemodel of any generation, or of an HDF5 file, and skips all else."""
     with open_source(source, "caffemodel") as (file, label):
+        if file.read(len(HDF5_MARK)) == HDF5_MARK:
+            from ocl4dnn.model.hdf5 import read_hdf5
+
+            return Weights(label, read_hdf5(file, label))
+        file.seek(0)
         reader = wire.Reader(file, label)
         weights = Weights(label)
         for start, end, keys in _locate_layers(reader, label):

@@ -25,7 +25,7 @@ def set_mode_gpu() -> None:
 
 
 def set_device(device_id: int) -> None:
-    """Which GPU to use, counted in the order of `ocl4dnn devices`."""
+    """Chooses the GPU of later nets, counted in the order of `ocl4dnn devices`."""
     global _gpu_index
     try:
         _gpu_index = operator.index(device_id)
@@ -34,11 +34,19 @@ def set_device(device_id: int) -> None:
 
 
 def set_random_seed(seed: int) -> None:
-    """Has no effect: fillers draw the same values in every run."""
+    """This has no effect: fillers draw the same values in every run."""
+
+
+def set_phase_test() -> None:
+    """The oldest programs call this. It has no effect, since TEST is the phase of a net that is given none."""
+
+
+def set_phase_train() -> NoReturn:
+    raise Error("a net's phase is fixed when it is made; pass TRAIN to Net in place of calling set_phase_train")
 
 
 def chosen_device() -> str | None:
-    """What the switches ask for. The environment goes first, since it is how one steers a script without editing it."""
+    """Returns what the switches ask for. The environment goes first, since it steers a script without an edit."""
     kind = _mode or (None if _gpu_index is None else "gpu")
     if kind is None or os.environ.get("OCL4DNN_DEVICE"):
         return None
