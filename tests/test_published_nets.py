@@ -12,7 +12,7 @@ import pytest
 import ocl4dnn
 from tests.conftest import ROOT
 
-LEAST_SHARE = 0.85
+LEAST_SHARE = 0.91
 INDEX = ROOT.parent / "shared" / "prototxt" / "index.tsv"
 ROWS = csv.DictReader(INDEX.read_text().splitlines(), delimiter="\t") if INDEX.exists() else []
 FILES = [row["file"].removesuffix(".prototxt") for row in ROWS if row["kind"] == "deploy"]
@@ -22,14 +22,11 @@ REFUSED = {
     "crfasrnn--TVG_CRFRNN_new_deploy": '"MultiStageMeanfield" is not supported',
     "deepdetect--deeplab_vgg16_deploy": "needs a num_output",
     "deepdetect--enet_deploy": "needs a num_output",
-    "faceboxes--faceboxes_deploy": "PriorBox of some forks",
     "ideepcolor--global_model_global_stats": '"caffe_traininglayers" is not imported',
     "intel--mobilenet_v1_int8_perf": '"quantization_param"',
     "intel--yolo_deploy": '"EvalDetection" is not supported',
     "mnc--mnc_5stage_test": "ROIWarping.*MaskResize.*MaskPooling",
     "omz--road-segmentation-adas-0001": "one shape, not 1x48x64x112 and 1x48x63x111",
-    "posenet--test_bayesian_posenet": "sample_weights_test",
-    "textboxes--TextBoxes_deploy": "PriorBox of some forks",
 }
 CHEAP = {
     "bvlc--mnist_lenet",

@@ -9,6 +9,7 @@ import numpy as np
 
 from ocl4dnn.dnn.blobs import normalise
 from ocl4dnn.dnn.constants import HALF_TARGETS
+from ocl4dnn.dnn.inputs import Inputs
 from ocl4dnn.dnn.layer import LayerView
 from ocl4dnn.dnn.wiring import NetWithoutOverwrites
 from ocl4dnn.engine.arrays import as_floats
@@ -36,6 +37,7 @@ class Net:
         self._ids = {node.layer.name: index for index, node in enumerate(self._nodes, 1)}
         self._ids.update((layer.name, index) for index, layer in enumerate(self._layers))
         self._unset = {top.name for node in executor.graph.nodes if node.layer.type == "Input" for top in node.tops}
+        self._inputs = Inputs(executor)
         self._last_request: tuple[list[str], int] | None = None
         self._last_nanoseconds = 0
         self._shares: dict[int, Array] = {}
@@ -54,7 +56,7 @@ class Net:
             values = np.array(values, np.float32)
             normalise(values, scalefactor, mean)
         with self._executor.stream:
-            self._executor.set_input(name, values)
+            self._inputs.set(name, values)
             self._unset.discard(name)
 
     def forward(self, outputName: str | Sequence[str] | None = None, *, outBlobNames: Any = None) -> Any:
@@ -76,6 +78,7 @@ class Net:
         blobs = [[value.name for value in layer._outputs[:tops]] for layer in layers]
         request = [name for own in blobs for name in own], self._nodes[max(ids, default=1) - 1].position
         with self._executor.stream:
+            self._inputs.restore(tuple(ids))
             self._prepare(max(ids, default=1))
             start = time.perf_counter_ns()
             self._executor.run({}, request[0], last=request[1])

@@ -5,6 +5,7 @@ from typing import Any
 
 from ocl4dnn import net as core
 from ocl4dnn.dnn.custom import custom_classes
+from ocl4dnn.errors import Error
 from ocl4dnn.executor.wiring import Graph
 from ocl4dnn.model import LayerSpec, NetSpec, Source, Weights, read_weights
 from ocl4dnn.runtime.discovery import DeviceChoice
@@ -17,12 +18,21 @@ class NetWithoutOverwrites(core.Net):
 
     def __init__(self, prototxt: Source, weights: Source | None, **options: Any) -> None:
         self._weights = weights
-        super().__init__(prototxt, **options)
-        if self.stored:
-            self._executor.parameters.load(self.stored)
+        self.stored, self._sized = None, True
+        try:
+            self._load(prototxt, options)
+        except Error:
+            # OpenCV never looks at the declared sizes, so published files have placeholders and stale ones.
+            self._sized = False
+            self._load(prototxt, options)
         self._weights = None
         if self._executor.parameters.complete:
             self.stored = None
+
+    def _load(self, prototxt: Source, options: dict[str, Any]) -> None:
+        super().__init__(prototxt, **options)
+        if self.stored:
+            self._executor.parameters.load(self.stored)
 
     def _choose_device(self, device: DeviceChoice) -> None:
         """The default device waits for the first pass, so that a program can load a net and then fork its workers."""
@@ -30,8 +40,9 @@ class NetWithoutOverwrites(core.Net):
             super()._choose_device(device)
 
     def _wire(self, spec: NetSpec) -> Graph:
-        self.stored = None if self._weights is None else read_weights(self._weights)
-        return Graph(replace(spec, layers=_with_own_tops(spec.layers)), custom_classes(self.stored))
+        if self._weights is not None and not self.stored:
+            self.stored = read_weights(self._weights)
+        return Graph(replace(spec, layers=_with_own_tops(spec.layers)), custom_classes(self.stored), sized=self._sized)
 
 
 def _with_own_tops(layers: list[LayerSpec]) -> list[LayerSpec]:

@@ -1,8 +1,9 @@
 """Where the values of a net's blobs are: on the host, on the device, or not computed yet."""
 
+import contextlib
 import math
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ import pyopencl as cl
 
 from ocl4dnn.blob import Blob
 from ocl4dnn.engine.stream import Stream
+from ocl4dnn.errors import Error, reworded
+from ocl4dnn.executor.wiring import Graph
 from ocl4dnn.model import quoted
-from ocl4dnn.ops.tensor import Shape
+from ocl4dnn.ops.tensor import Shape, format_shape
 from ocl4dnn.runtime.memory import Array, Buffer, Mirror, download, upload
 from ocl4dnn.runtime.staging import fill
 
@@ -140,9 +143,11 @@ def _nothing() -> None:
 class BlobStore:
     """The shape and the memory of each blob of a net, and which of them the caller keeps an eye on."""
 
-    def __init__(self, names: Iterable[str], pinned: Iterable[str], stream: Stream) -> None:
+    def __init__(self, graph: Graph, stream: Stream) -> None:
         self.stream = stream
-        self.shapes: dict[str, Shape] = dict.fromkeys(names, (0,))
+        self._declared = {value.name: shape for value, shape in graph.declared.items()}
+        pinned = {*self._declared, *graph.outputs}
+        self.shapes: dict[str, Shape] = dict.fromkeys(graph.final, (0,))
         self.memories = {name: BlobMemory(name, stream, pinned=name in pinned) for name in self.shapes}
         self._taken: set[BlobMemory] = set()
         self._taken_before: set[BlobMemory] = set()
@@ -151,6 +156,20 @@ class BlobStore:
         memory = self.memories[name]
         self._taken.add(memory)
         return memory.lend(self.shapes[name])
+
+    @contextlib.contextmanager
+    def blaming_inputs(self) -> Iterator[None]:
+        """A layer that refuses a shape does not know which input it came from."""
+        try:
+            yield
+        except Error as error:
+            changes = [
+                f"; the input {quoted(name)} was given {format_shape(self.shapes[name])}, "
+                f"where the prototxt declares {format_shape(shape)}"
+                for name, shape in self._declared.items()
+                if shape and self.shapes[name] not in (shape, (0,))
+            ]
+            raise reworded(error, after="".join(changes)) from error.__cause__
 
     def begin_pass(self) -> tuple[set[BlobMemory], set[BlobMemory]]:
         """The memories that the caller holds, and those together with the ones read after each of the last two passes.

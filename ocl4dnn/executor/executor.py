@@ -36,7 +36,7 @@ class Executor:
         self.graph, self.stream, self.options = graph, stream, options
         self.parameters = Parameters(graph.nodes, strict)
         self._inputs = {value.name for value in graph.declared}
-        self.store = BlobStore(graph.final, {*self._inputs, *graph.outputs}, stream)
+        self.store = BlobStore(graph, stream)
         self.last_pass: Sequence[Segment] = ()
         self.feed: Iterator[Mapping[str, Array]] | None = None
         """It gives further inputs to each pass that starts at the first layer."""
@@ -61,7 +61,8 @@ class Executor:
     def reshape(self) -> None:
         """Derive every blob's shape from those of the inputs that have one."""
         shapes = {value: self.store.shapes[value.name] for value in self.graph.declared}
-        self._derive_shapes({value: shape for value, shape in shapes.items() if self._has_shape(value)})
+        with self.store.blaming_inputs():
+            self._derive_shapes({value: shape for value, shape in shapes.items() if self._has_shape(value)})
 
     def require_shapes(self) -> None:
         """Make sure that every layer knows its bottoms, and so has its weights."""

@@ -103,7 +103,8 @@ class Segment:
         else:
             homes = {name: memory.name for name, memory in store.memories.items()}
             sources, results = dict(zip(self._reads, key, strict=True)), [memory.name for memory in self._results]
-            self._plans[key] = Plan(self.nodes, sources, homes, results, store.stream.device, self._options)
+            with store.blaming_inputs():
+                self._plans[key] = Plan(self.nodes, sources, homes, results, store.stream.device, self._options)
             if len(self._plans) > MOST_PLANS:
                 self._plans.popitem(last=False)
         return self._plans[key]

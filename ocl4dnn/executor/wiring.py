@@ -48,8 +48,10 @@ class Node:
 
 
 class Graph:
-    def __init__(self, spec: NetSpec, own_classes: Mapping[str, type[Layer]] | None = None) -> None:
-        """`own_classes` go before the registered ones, in this graph only."""
+    def __init__(
+        self, spec: NetSpec, own_classes: Mapping[str, type[Layer]] | None = None, *, sized: bool = True
+    ) -> None:
+        """`own_classes` go before the registered ones. Unless it is `sized`, the shapes of Input layers are ignored."""
         self._own_classes = own_classes or {}
         registry.require_supported([layer for layer in spec.layers if layer.type not in self._own_classes])
         self.name = spec.name
@@ -71,6 +73,8 @@ class Graph:
         for node in self.nodes:
             if isinstance(node.layer, InputLayer):
                 self.declared.update(zip(node.tops, node.layer.declared_shapes(), strict=True))
+                if node.layer.type == "Input" and not sized:
+                    self.declared.update(dict.fromkeys(node.tops))
         for value, shape in self.declared.items():
             require_storable(shape or (), f"{self.nodes[value.writer].layer.where}: the input {quoted(value.name)}")
 

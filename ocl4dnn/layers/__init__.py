@@ -6,6 +6,7 @@ from ocl4dnn.layers import (  # noqa: F401
     batch_norm,
     convolution,
     data,
+    dropout,
     eltwise,
     forks,
     indexing,

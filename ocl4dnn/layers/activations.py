@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from ocl4dnn.layers.base import Layer, Param
 from ocl4dnn.layers.lowering import flushed, operand
 from ocl4dnn.layers.registry import register
-from ocl4dnn.model import TRAIN
 from ocl4dnn.ops import functions
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.pointwise import Pointwise
@@ -193,23 +192,3 @@ class Log(_WithBase):
 
     def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
         return [*_affine(self.param.scale, self.param.shift), Step(functions.SCALED_LOG, (1 / self.log_base,))]
-
-
-@register("Dropout")
-class Dropout(Elementwise):
-    """Nothing is dropped at test time."""
-
-    param_field = "dropout_param"
-
-    def setup(self) -> None:
-        if not 0 <= self.param.dropout_ratio <= 1:
-            self.fail(f"dropout_ratio must be from 0 to 1, not {self.param.dropout_ratio:g}")
-
-    def steps(self, bottom: Sequence[Tensor]) -> Sequence[Step]:
-        # Refused here and not in setup, so that the weights of such a net can still be read and edited.
-        ratio = self.param.dropout_ratio
-        if ratio and self.phase == TRAIN:
-            self.fail("dropping values at random, as the TRAIN phase does, is not supported; use the TEST phase")
-        if ratio and self.param.sample_weights_test:
-            self.fail("sample_weights_test: true drops values at random, which is not supported; remove it")
-        return _affine(1.0 if self.param.scale_train else 1 - ratio, 0.0)

@@ -17,7 +17,7 @@ class Eltwise(Layer):
     """The sum, with optional coefficients, the product or the maximum."""
 
     param_field = "eltwise_param"
-    bottoms = Count(least=2)
+    bottoms = Count(least=1)
     takes_half = True
 
     def setup(self) -> None:
@@ -25,6 +25,9 @@ class Eltwise(Layer):
             self.fail("coeff is for operation: SUM, not PROD")
 
     def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
+        # FlowNet2 scales a single bottom. Without a coefficient, a bottom was forgotten.
+        if len(bottom) == 1 and not (self.param.coeff and self.param.operation == self.param.SUM):
+            self.fail("it takes at least 2 bottom blobs, or one with a coeff for operation: SUM")
         if len(self.param.coeff) not in (0, len(bottom)):
             self.fail(f"it has {len(self.param.coeff)} coeff for {len(bottom)} bottoms; give one for each, or none")
         self.require_equal_shapes(bottom)
@@ -34,6 +37,8 @@ class Eltwise(Layer):
         param, ops = self.param, Ops()
         function = {param.SUM: ADD, param.PROD: MULTIPLY, param.MAX: MAXIMUM}[param.operation]
         first, *others = param.coeff if param.coeff and function == ADD else [1.0] * len(bottom)
+        if not others:
+            return [Pointwise(bottom[0], top[0], (Step(MULTIPLY, (first,)),))]
         result = bottom[0] if first == 1 else ops.map(bottom[0], Step(MULTIPLY, (first,)))
         for index, coeff in enumerate(others, 1):
             step = Step(function, (bottom[index],)) if coeff == 1 else Step(ADD_SCALED, (bottom[index], coeff))

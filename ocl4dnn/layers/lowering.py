@@ -8,12 +8,14 @@ import numpy as np
 
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Array, Constant, Derived
-from ocl4dnn.ops.functions import Function
+from ocl4dnn.ops.functions import MULTIPLY, Function
 from ocl4dnn.ops.gather import Gather
+from ocl4dnn.ops.host import Check
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.reduce import VALUES, Reduce
 from ocl4dnn.ops.steps import Step
-from ocl4dnn.ops.tensor import Shape, Tensor
+from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
+from ocl4dnn.ops.unpool import Unpool
 
 
 class Ops(list[Op]):
@@ -51,6 +53,27 @@ class Ops(list[Op]):
         """The same, with one list of indices for every position of the outer axes."""
         shape = (source.shape[0], indices.size, source.shape[2])
         return self.take(source, indices.reshape(indices.size).broadcast(shape, 1), into)
+
+    def blend(self, source: Tensor, axis: int, cells: Constant, weights: Constant | None = None) -> Tensor:
+        """Resizes one axis. `cells` is taps x new size, and each new entry is the weighted sum of the cells it names.
+
+        A cell of -1 counts as zero. Without weights there is one tap.
+        """
+        taps, size = cells.shape
+        picked = self.take_rows(around(source, axis), Tensor.of(cells))
+        if weights:
+            outer, rows, inner = picked.shape
+            picked = self.map(picked, Step(MULTIPLY, (Tensor.of(weights).reshape(rows).broadcast(picked.shape, 1),)))
+            picked = self.sum(picked.reshape(outer, taps, size * inner))
+        return picked.reshape(*source.shape[:axis], size, *source.shape[axis + 1 :])
+
+
+def unpool(source: Tensor, mask: Tensor, target: Tensor) -> list[Op]:
+    """Each value goes where the mask points in its plane, and an index outside it is an error."""
+    plane = format_shape(target.shape[2:])
+    cause = f"the mask points outside a top plane of {plane}; it must have the size that was pooled"
+    faults = Tensor.new(source.shape[:2])
+    return [Unpool(source, mask, target, faults), Check(faults, lambda found: cause if found.any() else None)]
 
 
 def around(tensor: Tensor, axis: int, end: int | None = None) -> Tensor:

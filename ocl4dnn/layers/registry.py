@@ -1,14 +1,16 @@
 """Layer classes by the type names that prototxt files use."""
 
+import warnings
 from collections.abc import Callable, Mapping
 
 from ocl4dnn.errors import Error
 from ocl4dnn.layers.base import AnyLayer, Layer
 from ocl4dnn.layers.installed import load_installed
-from ocl4dnn.model import LayerSpec, parse_layer, quoted, suggestion
+from ocl4dnn.model import LayerSpec, parse_layer, quoted, spelling
 from ocl4dnn.runtime.discovery import DeviceChoice
 
 _classes: dict[str, type[Layer]] = {}
+_yielding: dict[str, type[Layer]] = {}
 _stand_ins: dict[tuple[str, str], type[Layer]] = {}
 
 
@@ -18,6 +20,17 @@ def register(name: str, *other_names: str) -> Callable[[type[AnyLayer]], type[An
     def add(cls: type[AnyLayer]) -> type[AnyLayer]:
         cls.type = name
         _classes.update(dict.fromkeys((name, *other_names), cls))
+        return cls
+
+    return add
+
+
+def register_yielding(*names: str) -> Callable[[type[AnyLayer]], type[AnyLayer]]:
+    """Like `register`, for types that users may have written as plugins before the library had them. A plugin wins."""
+
+    def add(cls: type[AnyLayer]) -> type[AnyLayer]:
+        cls.type = names[0]
+        _yielding.update(dict.fromkeys(names, cls))
         return cls
 
     return add
@@ -38,7 +51,12 @@ def stand_ins() -> Mapping[tuple[str, str], type[Layer]]:
 
 
 def registered() -> Mapping[str, type[Layer]]:
-    return _classes
+    return _yielding | _classes
+
+
+def holder(name: str) -> type[Layer] | None:
+    """The class that a plugin of this name could only replace on purpose."""
+    return _classes.get(name)
 
 
 def class_for(spec: LayerSpec) -> type[Layer] | None:
@@ -48,14 +66,14 @@ def class_for(spec: LayerSpec) -> type[Layer] | None:
             return _stand_ins[param.module, param.layer]
     if spec.type not in _classes:
         load_installed()
-    return _classes.get(spec.type)
+    return _classes.get(spec.type) or _yielding.get(spec.type)
 
 
 def require_supported(specs: list[LayerSpec]) -> None:
     """Name every unsupported type at once, each with its first layer."""
     firsts = {spec.type: spec for spec in reversed(specs) if class_for(spec) is None}
     faults = [
-        f"{spec.where}: the type {quoted(spec.type)} is not supported{suggestion(spec.type, _classes)}"
+        f"{spec.where}: the type {quoted(spec.type)} is not supported{spelling(spec.type, registered())}"
         for spec in specs
         if firsts.get(spec.type) is spec
     ]
@@ -71,7 +89,10 @@ def create(spec: LayerSpec, device: DeviceChoice = None) -> Layer:
     require_supported([spec])
     cls = class_for(spec)
     assert cls
-    return cls.from_spec(spec, device=device)
+    layer = cls.from_spec(spec, device=device)
+    if spec.remark:
+        warnings.warn(f"{spec.where}: {spec.remark}", stacklevel=1)
+    return layer
 
 
 def from_prototxt(text: str, *, device: DeviceChoice = None) -> Layer:

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from ocl4dnn.layers.base import Count, Layer
+from ocl4dnn.layers.lowering import Ops
 from ocl4dnn.layers.registry import register
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Array
+from ocl4dnn.ops.functions import ADD, MULTIPLY, SUBTRACT
 from ocl4dnn.ops.host import Check
 from ocl4dnn.ops.roi import Binning, Geometry, ROIPooling
+from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
 _MOST_BINS = 2**15  # along one axis
@@ -26,6 +29,7 @@ class _RegionLayer(Layer):
 
     _binning: Binning
     _is_max = False
+    _context = 0.0
 
     def _size(self, name: str, value: int, least: int = 1, most: int = _MOST_BINS) -> int:
         if not least <= value <= most:
@@ -64,8 +68,10 @@ class _RegionLayer(Layer):
             self.fail(f"float32 cannot hold the mask of a plane of {format_shape(features.shape[2:])} exactly")
         if not boxes.size:
             return []
-        pooling = ROIPooling(features, boxes, top[0], mask, self._binning, self._is_max)
-        return [Check(boxes, partial(_find_bad_roi, features.shape[0])), pooling]
+        ops = Ops([Check(boxes, partial(_find_bad_roi, features.shape[0]))])
+        if self._context:
+            boxes = _widened(ops, boxes, self._context)
+        return [*ops, ROIPooling(features, boxes, top[0], mask, self._binning, self._is_max)]
 
 
 @register("ROIPooling")
@@ -93,6 +99,9 @@ class ROIPool(_RegionLayer):
         self._binning = self._read_binning(bilinear=method == "BILINEAR")
 
     def _read_binning(self, *, bilinear: bool) -> Binning:
+        self._context = self.param.pad_ratio
+        if not math.isfinite(self._context) or (self._context and bilinear):
+            self.fail("pad_ratio must be finite, and needs pool: MAX or AVE")
         if bilinear:
             return Binning(Geometry.CORNER_SAMPLES, self._pooled(), 1.0)
         return Binning(Geometry.ROUNDED_CELLS, self._pooled(), self._scale())
@@ -141,6 +150,16 @@ class ROIAlign(_RegionLayer):
         self._binning = Binning(
             Geometry.CENTRED_SAMPLES, self._pooled(), self._scale(), samples=samples, aligned=self.param.aligned
         )
+
+
+def _widened(ops: Ops, boxes: Tensor, share: float) -> Tensor:
+    """MS-CNN moves each side of a box outwards by a share of the box's size."""
+    wide, near, far = Tensor.new(boxes.shape), boxes.narrow(1, 1, 2), boxes.narrow(1, 3, 2)
+    margin = ops.map(far, Step(SUBTRACT, (near,)), Step(ADD, (1.0,)), Step(MULTIPLY, (share,)))
+    ops.map(boxes.narrow(1, 0, 1), into=wide.narrow(1, 0, 1))
+    ops.map(near, Step(SUBTRACT, (margin,)), into=wide.narrow(1, 1, 2))
+    ops.map(far, Step(ADD, (margin,)), into=wide.narrow(1, 3, 2))
+    return wide
 
 
 def _find_bad_roi(images: int, rois: Array) -> str | None:

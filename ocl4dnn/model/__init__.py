@@ -8,7 +8,7 @@ from ocl4dnn.model.net_spec import NetSpec, parse_layer, read_net
 from ocl4dnn.model.schema import Message
 from ocl4dnn.model.sources import Source
 from ocl4dnn.model.weights import Weights, read_weights, write_weights
-from ocl4dnn.model.wording import quoted, suggestion
+from ocl4dnn.model.wording import quoted, spelling, suggestion
 
 __all__ = [
     "TEST",
@@ -28,6 +28,7 @@ __all__ = [
     "read_net",
     "read_weights",
     "schema",
+    "spelling",
     "suggestion",
     "write_weights",
 ]

@@ -3,12 +3,12 @@
 from typing import Any
 
 from ocl4dnn.model.schema import Field
-from ocl4dnn.model.wording import quoted, suggestion
+from ocl4dnn.model.wording import quoted, spelling, suggestion
 
 
 def unknown_field(name: str, owner: str, descriptor: Any) -> str:
     """Says that the message `owner` lacks a field, and what was probably meant."""
-    hint = suggestion(name, descriptor.fields_by_name)
+    hint = spelling(name, descriptor.fields_by_name)
     homes = [
         field.name
         for field in descriptor.fields

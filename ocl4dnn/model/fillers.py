@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ocl4dnn.errors import Error
 from ocl4dnn.model.schema import Message
-from ocl4dnn.model.wording import quoted, suggestion
+from ocl4dnn.model.wording import quoted, spelling
 
 _Array: TypeAlias = NDArray[np.float32]
 _Shape: TypeAlias = tuple[int, ...]
@@ -19,7 +19,7 @@ _Rng: TypeAlias = "np.random.Generator"  # Quoted, since NumPy imports its rando
 def fill(filler: Message, shape: Sequence[int], rng: _Rng) -> _Array:
     """A new float32 array filled as a FillerParameter says."""
     if filler.type not in _FILLERS:
-        hint = suggestion(filler.type, _FILLERS) or f"; the fillers are {', '.join(_FILLERS)}"
+        hint = spelling(filler.type, _FILLERS) or f"; the fillers are {', '.join(_FILLERS)}"
         raise Error(f"unknown filler type {quoted(filler.type)}{hint}")
     if filler.sparse != -1 and (filler.type != "gaussian" or filler.sparse < 0):
         raise Error(f"the {filler.type} filler cannot have sparse: {filler.sparse}")
@@ -31,7 +31,7 @@ def fill(filler: Message, shape: Sequence[int], rng: _Rng) -> _Array:
 
 def is_deterministic(filler: Message) -> bool:
     """Whether the filler gives the same values whatever the seed."""
-    return filler.type in ("constant", "bilinear")
+    return filler.type in ("constant", "bilinear", "diagonal")
 
 
 def _constant(filler: Message, shape: _Shape, rng: _Rng) -> _Array:
@@ -89,6 +89,16 @@ def _bilinear(filler: Message, shape: _Shape, rng: _Rng) -> _Array:
     return np.broadcast_to(np.outer(ramp, ramp), shape).astype(np.float32, order="C")
 
 
+def _diagonal(filler: Message, shape: _Shape, rng: _Rng) -> _Array:
+    """FlowNet2's: output `i` is the mean of its window in input `i`, times `diag_val[i]` or 1."""
+    if len(shape) < 2:
+        raise Error(f"the diagonal filler needs at least two axes, not the shape {shape}")
+    values = np.zeros(shape, np.float32)
+    for index in range(min(shape[:2])):
+        values[index, index] = (filler.diag_val[index] if index < len(filler.diag_val) else 1) / math.prod(shape[2:])
+    return values
+
+
 _FILLERS: dict[str, Callable[[Message, _Shape, _Rng], _Array]] = {
     "constant": _constant,
     "uniform": _uniform,
@@ -97,4 +107,5 @@ _FILLERS: dict[str, Callable[[Message, _Shape, _Rng], _Array]] = {
     "xavier": _xavier,
     "msra": _msra,
     "bilinear": _bilinear,
+    "diagonal": _diagonal,
 }

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 from ocl4dnn.errors import Error
 from ocl4dnn.model import outline, schema, upgrade
@@ -31,10 +32,23 @@ class LayerSpec:
     phase: int
     """The layer's own `phase`, or else the net's."""
     _parse: Callable[[], Message] = field(repr=False, compare=False)
+    remark: str = ""
+    """What reading the whole net has shown about this layer, which the user should hear."""
 
     def message(self) -> Message:
         """A new LayerParameter of the schema as it is now. Raises Error for a field or value that it lacks."""
         return self._parse()
+
+    def message_if_valid(self) -> Any:
+        """`message`, or None for a layer whose fault is reported once it is made."""
+        try:
+            return self._parse()
+        except Error:
+            return None
+
+    def with_fields(self, **fields: Any) -> "LayerSpec":
+        """The spec with these fields of a LayerParameter merged into its message."""
+        return replace(self, _parse=partial(_merged, self._parse, fields))
 
     @classmethod
     def from_message(cls, layer: Message, place: str = "", phase: int = TEST) -> "LayerSpec":
@@ -55,17 +69,21 @@ def read_layer(block: LayerBlock, phase: int) -> tuple[LayerSpec, Message]:
     place = f"{block.file}:{block.line}"
     layer = _try_layer(block.text, block.legacy)
     if layer is not None:
-        spec = LayerSpec.from_message(layer, place, phase)
-        if block.legacy and layer.type == "Crop" and not layer.HasField("crop_param"):
-            spec = replace(spec, _parse=partial(_refuse_aligning_crop, spec.where))
-        return spec, layer
+        return replace(LayerSpec.from_message(layer, place, phase), _parse=partial(_copy_or_parse, block, layer)), layer
     header = _read_header(block)
     return replace(LayerSpec.from_message(header, place, phase), _parse=partial(_parse_again, block, header)), header
 
 
-def _refuse_aligning_crop(where: str) -> Message:
-    """FCN's fork derives the offsets from the layers before. Caffe's offsets of 0 would shift the result."""
-    raise Error(f"{where}: a legacy CROP that finds its own offsets is not supported; state them in crop_param")
+def _copy_or_parse(block: LayerBlock, layer: Message) -> Message:
+    """A plugin that came after the file was read may have given a field another meaning."""
+    is_current = isinstance(layer, schema.message_class("LayerParameter"))
+    return _current_copy(layer) if is_current else _parse_again(block, layer)
+
+
+def _merged(parse: Callable[[], Message], fields: dict[str, Any]) -> Message:
+    layer = parse()
+    layer.MergeFrom(type(layer)(**fields))
+    return layer
 
 
 def v0_part(block: LayerBlock) -> Message | None:

@@ -10,6 +10,8 @@ from google.protobuf.descriptor_pb2 import DescriptorProto, FieldDescriptorProto
 from ocl4dnn.errors import Error
 
 _PLUGIN_NUMBERS = range(90001, 100000)
+_YIELDING_NUMBERS = range(71001, 72000)
+"""Plugins may have defined these messages before the library did."""
 _SCALARS = {
     bool: FieldDescriptorProto.TYPE_BOOL,
     int: FieldDescriptorProto.TYPE_INT64,
@@ -28,6 +30,7 @@ def splice(serialized: bytes, field_name: str, definition: Mapping[str, Any]) ->
     type_name = f"Plugin_{field_name}"
     message = next((message for message in file.message_type if message.name == type_name), None)
     if message is None:
+        _remove_yielding(file, field_name)
         if any(field.name == field_name for field in layer.field):
             raise Error(f"{field_name}: the schema has this field already; use it as it is, or choose another name")
         number = _PLUGIN_NUMBERS[sum(field.number in _PLUGIN_NUMBERS for field in layer.field)]
@@ -43,6 +46,13 @@ def splice(serialized: bytes, field_name: str, definition: Mapping[str, Any]) ->
     except TypeError as error:
         raise Error(f"{field_name}: protobuf refuses the definition: {error}") from None
     return spliced
+
+
+def _remove_yielding(file: FileDescriptorProto, field_name: str) -> None:
+    for message in file.message_type:
+        for field in list(message.field):
+            if field.name == field_name and field.number in _YIELDING_NUMBERS:
+                message.field.remove(field)
 
 
 def _check_name(name: object, where: str) -> None:

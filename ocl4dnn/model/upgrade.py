@@ -83,6 +83,8 @@ def from_legacy(old: Message) -> Message:
             _copy_v0_fields(old.layer, getattr(layer, _V0_PARAM_FIELDS[layer.type]))
     else:
         layer.type = v1_type(old.LayerType.Name(old.type))
+    if layer.type == "Crop" and not layer.HasField("crop_param"):  # only FCN's fork wrote these
+        layer.type = "AutoCrop"
     return layer
 
 

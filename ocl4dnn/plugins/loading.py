@@ -31,7 +31,7 @@ def register(
     def add(cls: type[AnyLayer]) -> type[AnyLayer]:
         if not (isinstance(cls, type) and issubclass(cls, Layer)):
             raise Error(f"{name}: a plugin must subclass ocl4dnn.plugins.Layer or Activation")
-        owner = registry.registered().get(name)
+        owner = registry.holder(name)
         if owner and _full_name(owner) != _full_name(cls) and not replace:  # the same name again is a reload
             raise Error(f"{name}: this type is {_full_name(owner)} already; pass replace=True to take its place")
         if fields is not None:

@@ -9,17 +9,19 @@ from typing import Any, NoReturn
 import numpy as np
 
 from ocl4dnn import net as core
+from ocl4dnn.blob import Blob
 from ocl4dnn.engine.arrays import as_floats
 from ocl4dnn.errors import Error
 from ocl4dnn.layers.base import Layer
 from ocl4dnn.model import Source, quoted, read_weights, write_weights
 from ocl4dnn.ops.tensor import format_shape
 from ocl4dnn.pycaffe import modes
+from ocl4dnn.pycaffe.oldest import OldestNet
 from ocl4dnn.runtime.discovery import DeviceChoice
 from ocl4dnn.runtime.memory import Array
 
 
-class Net(core.Net):
+class Net(OldestNet):
     """A network from a prototxt and, optionally, a caffemodel. Weights and phase may come in either order."""
 
     def _choose_device(self, device: DeviceChoice) -> None:
@@ -49,6 +51,13 @@ class Net(core.Net):
     @property
     def _blob_names(self) -> list[str]:
         return list(self.blobs)
+
+    @property
+    def _blobs(self) -> list[Blob]:
+        return list(self.blobs.values())
+
+    def _forward(self, start: int, end: int) -> None:
+        self.forward(None, start, end)
 
     def forward_all(self, blobs: Iterable[str] | None = None, **inputs: Any) -> dict[str, Array]:
         """Run on any number of items, in batches of the inputs' present size. The arrays that come back are new."""
@@ -124,6 +133,16 @@ class Net(core.Net):
                 for node in self._executor.graph.nodes
             ]
             write_weights(path, self._executor.graph.name, layers)
+
+    load_hdf5 = copy_from
+
+    def save_hdf5(self, path: str | os.PathLike[str]) -> None:
+        """Write the weights in Caffe's HDF5 layout. A failure leaves `path` as it was."""
+        from ocl4dnn.model.hdf5 import write_hdf5
+
+        with self._executor.stream:
+            self._executor.require_shapes()
+            write_hdf5(path, [(name, [blob.constant().compute() for blob in own]) for name, own in self.params.items()])
 
     def backward(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise Error("there is no backward pass: ocl4dnn is forward only")

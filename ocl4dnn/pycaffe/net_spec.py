@@ -9,7 +9,7 @@ import numpy as np
 
 from ocl4dnn.errors import BadValue, reworded
 from ocl4dnn.layers import registry
-from ocl4dnn.model import Message, quoted, schema, suggestion
+from ocl4dnn.model import Message, quoted, schema, spelling
 
 
 class Top:
@@ -136,7 +136,7 @@ def assign_proto(proto: Message, name: str, val: Any) -> None:
     """Sets a field. A dict fills a message, a list fills a repeated field, and one value counts as a list of one."""
     fields = proto.DESCRIPTOR.fields_by_name
     if name not in fields:
-        raise _NoField(f"{proto.DESCRIPTOR.name} has no field {quoted(name)}{suggestion(name, fields)}")
+        raise _NoField(f"{proto.DESCRIPTOR.name} has no field {quoted(name)}{spelling(name, fields)}")
     field, target = fields[name], getattr(proto, name)
     items = list(val) if isinstance(val, list | tuple | np.ndarray) else [val]
     try:

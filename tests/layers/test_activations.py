@@ -57,7 +57,6 @@ def test_dropout_in_the_train_phase_loads_but_does_not_run():
 @pytest.mark.parametrize(
     ("kind", "settings", "message"),
     [
-        ("Dropout", "dropout_param { sample_weights_test: true }", "sample_weights_test"),
         ("Dropout", "dropout_param { dropout_ratio: 50 }", "from 0 to 1, not 50"),
         ("ELU", "elu_param { lambda: 1.05 }", "lambda"),
         ("Clip", "clip_param { max: 6 }", "both min and max"),

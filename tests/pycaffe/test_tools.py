@@ -74,3 +74,19 @@ def test_a_detector_pads_context_with_the_mean():
     assert [item["window"] for item in found] == [(0, 10, 15, 25), (4, 4, 9, 9)]
     with pytest.raises(ValueError, match="holds none of the picture"):
         detector.crop(picture, (500, 500, 510, 510))
+
+
+def test_the_oldest_calls_prepare_a_picture_as_a_transformer_does(tmp_path):
+    mean, picture = np.float32([10, 20, 30])[:, None, None] + np.zeros((3, 32, 32)), ocl4dnn.io.load_image(STAR)
+    want = ocl4dnn.Classifier(*SHAPES, mean=mean, raw_scale=255, channel_swap=(2, 1, 0)).predict([picture], False)
+    np.save(tmp_path / "mean.npy", mean)
+    for net, given in (
+        (ocl4dnn.Net(*SHAPES), (mean, "channel")),
+        (ocl4dnn.Classifier(*SHAPES), [str(tmp_path / "mean.npy")]),
+    ):
+        net.set_phase_test()
+        net.set_mean("data", *given)
+        net.set_raw_scale("data", 255)
+        net.set_channel_swap("data", (2, 1, 0))
+        assert_close(net.forward_all(data=[net.preprocess("data", picture)])["prob"], want)
+    assert_close(net.predict([picture], False), want)

@@ -179,6 +179,11 @@ OTHERS = {
         layer("YoloDetectionOutput", "yolo_detection_output", "num_classes: 2 num_box: 1 biases: 1 biases: 2"),
         (1, 7, 3, 3),
     ),
+    "warp": sample(layer("FlowWarp"), (1, 3, 4, 5), 3 * random(1, 2, 4, 5)),
+    "correlate": sample(
+        layer("Correlation", "correlation", "kernel_size: 3 max_displacement: 2 pad: 3"), (1, 19, 3, 4), (1, 19, 3, 4)
+    ),
+    "dropout": sample(layer("Dropout", "dropout", "sample_weights_test: true"), (3, 37)),
     "plugin": Kernel(("near[i] = x[i]; barrier(CLK_LOCAL_MEM_FENCE); y[i] = near[7 - i];",), ()),
 }
 _FAMILIES = {"convolution ": CONVOLUTIONS, "pool ": POOLS, "softmax ": SOFTMAXES, "roi ": REGIONS, "": OTHERS}

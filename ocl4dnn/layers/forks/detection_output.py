@@ -20,8 +20,8 @@ from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
 _LOWEST = float(np.finfo(np.float32).min)
 _MORE_PRIORS = (
-    "; the PriorBox of some forks, such as TextBoxes and FaceBoxes, makes more boxes from the same fields, "
-    "which here takes offset_h and offset_w"
+    "; the PriorBox of some forks makes more boxes from the same fields, which here takes denser_prior_boxes "
+    "(TextBoxes), faceboxes, or offset_h and offset_w"
 )
 
 
@@ -30,11 +30,12 @@ class DetectionOutput(Layer):
     """Rows of image, label, score, x1, y1, x2, y2, from box offsets, class scores and priors.
 
     A fourth and a fifth bottom are RefineDet's objectness scores and offsets to the priors. With
-    `normalized_bbox: false` the fourth is the image instead.
+    `normalized_bbox: false` the fourth is the image instead. A second top, TensorRT's, counts each image's boxes.
     """
 
     param_field = "detection_output_param"
     bottoms = Count(least=3, most=5)
+    tops = Count(least=1, most=2)
     ends_on_host = True
 
     def setup(self) -> None:
@@ -68,7 +69,8 @@ class DetectionOutput(Layer):
                     f"{priors} priors need {priors * each} {meaning} in each image, "
                     f"but bottom {index + 1} is {format_shape(shape)}{hint}"
                 )
-        return [(1, 1, 1, 7)]
+        shapes: list[Shape] = [(1, 1, 1, 7), (bottom[0][0], 1, 1, 1)]
+        return shapes[: self.top_count]
 
     def _count_priors(self, shape: Shape) -> int:
         fewest_rows = 1 if self.param.variance_encoded_in_target else 2
@@ -98,7 +100,7 @@ class DetectionOutput(Layer):
             skipped_class=param.background_label_id,
             in_pixels=not param.normalized_bbox,
         )
-        return [*ops, suppress, Host((kept,), partial(_rows, most_per_image=param.keep_top_k))]
+        return [*ops, suppress, Host((kept,), partial(_tops, most_per_image=param.keep_top_k, count=self.top_count))]
 
     def _decode(self, bottom: Sequence[Tensor], images: int, count: int, ops: list[Op]) -> Tensor:
         param = self.param
@@ -133,7 +135,15 @@ def _at_most(count: int, limit: int | None) -> int:
     return count if limit is None or limit < 0 else min(count, limit)
 
 
-def _rows(kept: Array, most_per_image: int) -> list[Array]:
+def _tops(kept: Array, most_per_image: int, count: int) -> list[Array]:
+    rows = _rows(kept, most_per_image)
+    if count == 1:
+        return [rows]
+    images, labels = rows[0, 0, :, :2].astype(int).T
+    return [rows, np.bincount(images[labels >= 0], minlength=len(kept)).astype(np.float32).reshape(-1, 1, 1, 1)]
+
+
+def _rows(kept: Array, most_per_image: int) -> Array:
     """What `Suppress` kept, by image, then by label, then by falling score."""
     images, classes, depth, _ = kept.shape
     scores = kept[..., 0].reshape(images, classes * depth)
@@ -143,11 +153,11 @@ def _rows(kept: Array, most_per_image: int) -> list[Array]:
             _keep_best(scores[image], wanted[image], most_per_image)
     found = np.flatnonzero(wanted)
     if not found.size:
-        return [nothing_found(images)]
+        return nothing_found(images)
     rows = np.empty((found.size, 7), np.float32)
     rows[:, 0], rows[:, 1] = np.divmod(found // depth, classes)
     rows[:, 2:] = kept.reshape(-1, 5)[found]
-    return [rows[None, None]]
+    return rows[None, None]
 
 
 def nothing_found(images: int) -> Array:

@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ocl4dnn.layers.base import Count, Layer
-from ocl4dnn.layers.forks.priors import MOST_BOXES_PER_CELL
 from ocl4dnn.layers.lowering import Ops
 from ocl4dnn.layers.registry import register, stands_in_for
 from ocl4dnn.model import TEST, layer_message, quoted
+from ocl4dnn.model.priors import MOST_BOXES_PER_CELL
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.boxes import DecodeBoxes
 from ocl4dnn.ops.constant import Array, Derived

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 from ocl4dnn.layers.base import Count, Layer
+from ocl4dnn.layers.lowering import unpool
 from ocl4dnn.layers.registry import register
 from ocl4dnn.ops.base import Op
-from ocl4dnn.ops.constant import Array, filled
-from ocl4dnn.ops.host import Check
+from ocl4dnn.ops.constant import filled
 from ocl4dnn.ops.interpolate import Interpolate
 from ocl4dnn.ops.pointwise import copy
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
-from ocl4dnn.ops.unpool import Unpool
 
 
 class _Bordered(Layer):
@@ -138,12 +137,4 @@ class Upsample(Layer):
         if len(bottom) == 1:
             repeated = (images, channels, height, plane[0] // height, width, plane[1] // width)
             return [copy(bottom[0].reshape(images, channels, height, 1, width, 1).broadcast(repeated), top[0])]
-
-        def find_fault(faults: Array) -> str | None:
-            cause = (
-                f"the mask points outside a top plane of {format_shape(plane)}; it must have the size that was pooled"
-            )
-            return cause if faults.any() else None
-
-        faults = Tensor.new((images, channels))
-        return [Unpool(bottom[0], bottom[1], top[0], faults), Check(faults, find_fault)]
+        return unpool(bottom[0], bottom[1], top[0])

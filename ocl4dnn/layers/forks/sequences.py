@@ -77,14 +77,17 @@ class ContinuationIndicator(Layer):
 
 @register("CTCGreedyDecoder")
 class CTCGreedyDecoder(Layer):
-    """From T x N x C scores and a T x N `cont` to N x T x 1 x 1 labels. A second top is minus their scores' sum."""
+    """From T x N x C scores and a T x N `cont` to N x T x 1 x 1 labels. A second top is minus their scores' sum.
+
+    Without `cont` it is caffe_ocr's, whose sequences take all steps and whose blank is by default the first class.
+    """
 
     param_field = "ctc_decoder_param"
-    bottoms = Count(exactly=2)
+    bottoms = Count(least=1, most=2)
     tops = Count(least=1, most=2)
 
     def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
-        scores, going = bottom
+        scores, going = (*bottom, bottom[0][:2])[:2]
         if len(scores) < 3 or math.prod(scores[3:]) != 1 or going[:2] != scores[:2] or math.prod(going[2:]) != 1:
             self.fail(f"the bottoms must be T x N x C and T x N, not {format_shape(scores)} and {format_shape(going)}")
         if max(self.param.blank_index, 0) >= scores[2]:
@@ -93,6 +96,8 @@ class CTCGreedyDecoder(Layer):
 
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
         scores = bottom[0].reshape(*bottom[0].shape[:3])
-        blank = self.param.blank_index if self.param.blank_index >= 0 else scores.shape[2] - 1
+        going = bottom[1] if len(bottom) == 2 else Tensor.of(filled(scores.shape[:2], 1.0))
+        index = self.param.blank_index if len(bottom) == 2 else self.stated("blank_index") or 0
+        blank = index if index >= 0 else scores.shape[2] - 1
         costs = top[1] if len(top) == 2 else Tensor.new(scores.shape[1:2])
-        return [DecodeGreedily(scores, bottom[1], top[0], costs, blank, self.param.ctc_merge_repeated)]
+        return [DecodeGreedily(scores, going, top[0], costs, blank, self.param.ctc_merge_repeated)]
