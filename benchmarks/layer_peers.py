@@ -1,7 +1,9 @@
 """Other libraries' versions of each layer, each set up to copy as little as it can."""
 
+import importlib
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +24,11 @@ def _onnx_model(work: Work, inputs: list[Any]) -> tuple[bytes, dict[str, Any]]:
     from onnx import TensorProto, helper
 
     feeds, outputs = dict(zip(("x", "rois"), inputs, strict=False)), ["y", "mask"][: 1 + work.mask]
-    window = {"kernel_shape": [work.kernel] * 2, "strides": [work.stride] * 2, "pads": [work.pad] * 4}
+    if work.bins:
+        raise NotImplementedError("ONNX has no adaptive pooling")
+    axes = len(work.shape) - 2
+    window = {"kernel_shape": [work.kernel] * axes, "strides": [work.stride] * axes, "pads": [work.pad] * 2 * axes}
+    window |= {"dilations": [work.dilation] * axes} if work.dilation > 1 else {}
     window["ceil_mode"] = any((size + 2 * work.pad - work.kernel) % work.stride for size in work.shape[2:])
     bins = {"output_height": BINS, "output_width": BINS, "sampling_ratio": SAMPLES, "spatial_scale": SCALE}
     kind, attributes = {
@@ -34,12 +40,13 @@ def _onnx_model(work: Work, inputs: list[Any]) -> tuple[bytes, dict[str, Any]]:
     }[work.kind]
     if kind == "RoiAlign":
         feeds |= {"rois": inputs[1][:, 1:].copy(), "images": inputs[1][:, 0].astype(np.int64)}
+    graph_type = helper.np_dtype_to_tensor_dtype(inputs[0].dtype)
     describe = helper.make_tensor_value_info
     graph = helper.make_graph(
         [helper.make_node(kind, list(feeds), outputs, **attributes)],
         "layer",
         [describe(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape) for name, array in feeds.items()],
-        [describe(name, TensorProto.FLOAT if name == "y" else TensorProto.INT64, None) for name in outputs],
+        [describe(name, graph_type if name == "y" else TensorProto.INT64, None) for name in outputs],
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
     return model.SerializeToString(), feeds
@@ -61,9 +68,14 @@ def onnxruntime(work: Work, inputs: list[Any]) -> Contestant:
 def openvino(work: Work, inputs: list[Any]) -> Contestant:
     import openvino as ov
 
-    model, feeds = _onnx_model(work, inputs)
     core, settings = ov.Core(), {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
-    request = core.compile_model(core.read_model(model), "CPU", settings).create_infer_request()
+    if work.bins:
+        source, feeds = ov.opset8.parameter(work.shape, np.float32), inputs
+        model = ov.Model([ov.opset8.adaptive_avg_pool(source, np.array([work.bins] * 2))], [source])
+    else:
+        content, feeds = _onnx_model(work, inputs)
+        model = core.read_model(content)
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
 
     def run() -> Any:
         return request.infer(feeds, share_inputs=True, share_outputs=True)[0]
@@ -74,9 +86,11 @@ def openvino(work: Work, inputs: list[Any]) -> Contestant:
 def opencv(work: Work, inputs: list[Any]) -> Contestant:
     import cv2
 
-    if work.kind == "ROIAlign":
+    if work.kind == "ROIAlign" or not work.is_plain:
         raise NotImplementedError("it has no such layer")
     layer, names = work.layer(None), ["x", "rois"][: len(inputs)]
+    if work.is_pooling:
+        layer.param.ClearField("dilation")
     blobs = [f'bottom: "{name}"' for name in names] + ['top: "y"'] + ['top: "mask"'] * work.mask
     text = "".join(f'input: "{name}" ' for name in names) + f'layer {{ name: "y" {" ".join(blobs)} {layer.message} }}'
     net = cv2.dnn.readNetFromCaffe(np.frombuffer(text.encode(), np.uint8))
@@ -85,22 +99,25 @@ def opencv(work: Work, inputs: list[Any]) -> Contestant:
     return Contestant(net.forward, net.forward)
 
 
-def pytorch(work: Work, inputs: list[Any]) -> Contestant:
+def pytorch(work: Work, inputs: list[Any], device: str = "cuda") -> Contestant:
     import torch
     from torch.nn import functional
-    from torchvision import ops
 
-    x, *rois = (torch.from_numpy(array).cuda() for array in inputs)
-    window = (work.kernel, work.stride, work.pad)
+    x, *rois = (torch.from_numpy(array).to(device) for array in inputs)
+    window, largest = (work.kernel, work.stride, work.pad), getattr(functional, f"max_pool{max(x.ndim - 2, 1)}d")
+    ops = importlib.import_module("torchvision.ops") if rois else None
     run = {
-        "MAX": lambda: functional.max_pool2d(x, *window, ceil_mode=True, return_indices=work.mask),
-        "AVE": lambda: functional.avg_pool2d(x, *window, ceil_mode=True) if work.kernel else x.mean((2, 3), True),
+        "MAX": lambda: largest(x, *window, work.dilation, ceil_mode=True, return_indices=work.mask),
+        "AVE": lambda: functional.avg_pool2d(x, *window, ceil_mode=True),
+        "whole AVE": lambda: functional.adaptive_avg_pool2d(x, work.bins) if work.bins else x.mean((2, 3), True),
         "Softmax": lambda: torch.softmax(x, 1),
         "ROI MAX": lambda: ops.roi_pool(x, rois[0], BINS, SCALE),
         "ROIAlign": lambda: ops.roi_align(x, rois[0], BINS, SCALE, SAMPLES),
-    }[work.kind]
-    return Contestant(run, lambda: (run()[0] if work.mask else run()).cpu().numpy(), torch.cuda.synchronize)
+    }["whole AVE" if work.is_pooling and not work.kernel else work.kind]
+    run()
+    wait = torch.cuda.synchronize if device == "cuda" else torch.cpu.synchronize
+    return Contestant(run, lambda: (run()[0] if work.mask else run()).cpu().numpy(), wait)
 
 
-CPU_PEERS = {"OpenCV": opencv, "OpenVINO": openvino, "ORT": onnxruntime}
+CPU_PEERS = {"OpenCV": opencv, "OpenVINO": openvino, "ORT": onnxruntime, "PyTorch": partial(pytorch, device="cpu")}
 GPU_PEERS = {"PyTorch": pytorch}

@@ -25,6 +25,22 @@ class Work:
     pad: int = 0
     mask: bool = False
     rois: int = 0
+    dilation: int = 1
+    bins: int = 0
+    """Adaptive pooling makes this many windows along each axis."""
+    dtype: str = "float32"
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether Caffe has it."""
+        return len(self.shape) <= 4 and self.dilation == 1 and not self.bins and self.dtype == "float32"
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keywords of a pooling."""
+        window = {"kernel_size": self.kernel, "stride": self.stride, "pad": self.pad, "dilation": self.dilation}
+        window = window if self.kernel else {"output_size": self.bins} if self.bins else {"global_pooling": True}
+        return {"pool": self.kind, "mask": self.mask, **window, **({"dtype": "uint8"} if self.dtype == "uint8" else {})}
 
     @property
     def is_pooling(self) -> bool:
@@ -34,7 +50,11 @@ class Work:
     def name(self) -> str:
         words = [self.kind]
         if self.is_pooling:
-            words = [f"{self.kind} {self.kernel}x{self.kernel}" if self.kernel else f"Global {self.kind}"]
+            sides = "x".join([str(self.kernel or self.bins)] * (len(self.shape) - 2))
+            words = [
+                f"{self.kind} {'to ' * bool(self.bins)}{sides}" if self.kernel or self.bins else f"Global {self.kind}"
+            ]
+            words += [f"dilation {self.dilation}"] * (self.dilation > 1) + ["uint8"] * (self.dtype == "uint8")
             words += [f"stride {self.stride}"] * (self.stride > 1) + [f"pad {self.pad}"] * (self.pad > 0)
         words += ["mask"] * self.mask + [f"{self.rois} ROIs"] * (self.rois > 0)
         return f"{', '.join(words)}: {'x'.join(map(str, self.shape))}"
@@ -43,7 +63,7 @@ class Work:
         random = np.random.default_rng(0)
         x = random.random(self.shape, np.float32) * 8 - 4
         if not self.rois:
-            return [x]
+            return [(32 * (x + 4)).astype(np.uint8) if self.dtype == "uint8" else x]
         image = np.array(self.shape[:1:-1]) / SCALE - 1
         corners = np.sort(random.random((self.rois, 2, 2)), axis=1) * image
         return [x, np.hstack([np.zeros((self.rois, 1)), corners.reshape(-1, 4)]).astype(np.float32)]
@@ -54,9 +74,7 @@ class Work:
             return ROIPool(**bins) if self.kind == "ROI MAX" else ROIAlign(sampling_ratio=SAMPLES, **bins)
         if self.kind == "Softmax":
             return Softmax(axis=layout.index("C"), device=device)
-        window = {"kernel_size": self.kernel, "stride": self.stride, "pad": self.pad}
-        window = window if self.kernel else {"global_pooling": True}
-        return Pool(pool=self.kind, mask=self.mask, layout=layout, device=device, **window)
+        return Pool(layout=layout, device=device, **self.options)
 
     def expected_ends(self, x: Any, rois: Any = None) -> list[Any]:
         if self.kind == "ROI MAX":
@@ -65,8 +83,7 @@ class Work:
             return [roi_reference.align(x, rois[ENDS], (BINS, BINS), SCALE, SAMPLES)]
         if self.kind == "Softmax":
             return [pooling_reference.softmax(x[ENDS])]
-        ends = pooling_reference.pool(x[ENDS], self.kind, self.kernel or x.shape[2:], self.stride, self.pad)
-        return list(ends[: 1 + self.mask])
+        return pooling_reference.by_options(x[ENDS], self.options)
 
 
 _FEATURES = (1, 512, 38, 50)
@@ -75,6 +92,10 @@ _TABLE = [
     Work("MAX", (4, 64, 360, 480), 2, 2, mask=True),
     Work("AVE", (64, 256, 28, 28), 3, pad=1),
     Work("AVE", (128, 2048, 7, 7)),
+    Work("MAX", (4, 128, 16, 56, 56), 2, 2),
+    Work("MAX", (32, 128, 64, 64), 3, pad=2, dilation=2),
+    Work("AVE", (16, 512, 65, 65), bins=6),
+    Work("MAX", (128, 64, 112, 112), 3, 2, dtype="uint8"),
     Work("Softmax", (16384, 1000)),
     Work("Softmax", (256, 32768)),
     Work("Softmax", (4, 21, 512, 512)),

@@ -1,4 +1,4 @@
-"""Single layers against OpenCV 4, OpenVINO and ONNX Runtime on a CPU, or PyTorch and torchvision on a GPU.
+"""Single layers against PyTorch and torchvision, and on a CPU also OpenCV 4, OpenVINO and ONNX Runtime.
 
 python -m benchmarks.layers [--device D] [--odd] [--only WORD] [--plot FILE]
 """
@@ -42,7 +42,7 @@ class Result:
 
 def ours(work: Work, inputs: list[Any], device: Device, queue: Any, layout: str = "NCHW") -> tuple[Contestant, int]:
     """A checked contestant, and the bytes that it must move. Its arrays lie where the peers' do."""
-    order = ["NCHW".index(axis) for axis in layout[: inputs[0].ndim]]
+    order = [0, 2, 3, 1] if layout == "NHWC" else range(inputs[0].ndim)
     layer, arrays = work.layer(queue, layout), [np.ascontiguousarray(inputs[0].transpose(order)), *inputs[1:]]
     if device.capabilities.is_gpu:
         arrays = [pyopencl.array.to_device(queue, array) for array in arrays]
@@ -58,10 +58,13 @@ def ours(work: Work, inputs: list[Any], device: Device, queue: Any, layout: str 
 def measure(work: Work, device: Device, yardsticks: Yardsticks, rounds: int) -> tuple[dict[str, float], int]:
     inputs, queue = work.inputs(), yardsticks.queue
     own, nbytes = ours(work, inputs, device, queue)
-    contestants = {OURS: own, HALF: ours(work, [inputs[0].astype(np.float16), *inputs[1:]], device, queue)[0]}
+    contestants = {OURS: own}
+    if work.dtype == "float32":
+        contestants[HALF] = ours(work, [inputs[0].astype(np.float16), *inputs[1:]], device, queue)[0]
     expected, others = own.values(), {}
     if not work.rois:
-        others[GRID] = yardsticks.fixed_grid(work, inputs[0], expected.shape)
+        if work.is_plain:
+            others[GRID] = yardsticks.fixed_grid(work, inputs[0], expected.shape)
         if len(work.shape) == 4:
             others[LAST] = ours(work, inputs, device, queue, "NHWC")[0]
     for name, make in (GPU_PEERS if device.capabilities.is_gpu else CPU_PEERS).items():
@@ -71,7 +74,7 @@ def measure(work: Work, device: Device, yardsticks: Yardsticks, rounds: int) -> 
             print(f"  {name} is left out: {' '.join(str(error).split())[:100]}")
     tolerance = 1e-4 * np.abs(expected).max()
     for name, other in others.items():
-        agreement = np.mean(np.abs(other.values().reshape(expected.shape) - expected) <= tolerance)
+        agreement = np.mean(np.abs(other.values().reshape(expected.shape) - expected.astype(np.float32)) <= tolerance)
         assert agreement >= (_LEAST_AGREEMENT if work.rois else 1), f"{work.name}: {name} agrees on {agreement:.2%}"
     return race(contestants | others, rounds), nbytes
 

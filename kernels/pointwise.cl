@@ -1,8 +1,8 @@
 // target = steps(source, operands...), over up to eight strided axes, the target's fastest first.
 // A work-item owns a tile of the first two axes if TILED, otherwise WIDTH aligned elements of the first.
-// Constants: SOURCE_TYPE, TARGET_TYPE, WIDTH, TILED, and SOURCE_KIND, which like an operand's kind says how its
+// Constants: SOURCE_TYPE, TARGET_TYPE, BYTES, WIDTH, TILED, and SOURCE_KIND, which like an operand's kind says how its
 // elements lie along the first axis. The target's are adjacent unless WIDTH is 1.
-#include "common.h"
+#include "bytes.h"
 #include "generated.h"
 #include "indices.h"
 

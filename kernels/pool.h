@@ -1,38 +1,52 @@
 // What all pooling kernels share: their arguments, and the arithmetic of each method on WIDTH windows at once.
-// Constants: TYPE, WIDTH, METHOD, DIVISOR, MASK, MASK_TYPE, ON_GPU, and CROSSES (whether a window may leave the plane).
-// KERNEL_H, KERNEL_W, STRIDE_H, STRIDE_W, PAD_H and PAD_W are constants too, or else come from the arguments.
+// Constants: TYPE, BYTES, WIDTH, METHOD, POWER, DIVISOR, MASK, MASK_TYPE, ON_GPU, CROSSES (whether a window may leave the
+// plane), DEEP (it has a third axis), DILATED and ADAPTIVE. The window's settings below are constants too, or else
+// come from the arguments. A KERNEL is a window's span, with its gaps.
+#include "bytes.h"
 #include "vectors.h"
 
 #define POOL_MAX 1
 #define POOL_AVE 2
 #define POOL_STOCHASTIC 3
 #define POOL_L2 4
-
+#define POOL_LP 5
 #define BY_PADDED 1
 #define BY_VALID 2
 #define BY_KERNEL 3
-
+#define BY_ONE 4
 #define NONE 0
 #define IN_PLANE 1
 #define IN_BLOB 2
 
 #ifndef KERNEL_H
-#define KERNEL_H window.s0
-#define KERNEL_W window.s1
-#define STRIDE_H window.s2
-#define STRIDE_W window.s3
-#define PAD_H window.s4
-#define PAD_W window.s5
+#define KERNEL_D (DEEP ? window.s0 : 1)
+#define KERNEL_H window.s1
+#define KERNEL_W window.s2
+#define STRIDE_D window.s3
+#define STRIDE_H window.s4
+#define STRIDE_W window.s5
+#define PAD_D (DEEP ? window.s6 : 0)
+#define PAD_H window.s7
+#define PAD_W window.s8
+#define PAD_END_D window.s9
+#define PAD_END_H window.sa
+#define PAD_END_W window.sb
+#define DILATION_D (DILATED ? window.sc : 1)
+#define DILATION_H (DILATED ? window.sd : 1)
+#define DILATION_W (DILATED ? window.se : 1)
 #endif
 
 #define IMAGES sizes.s0
 #define CHANNELS sizes.s1
-#define IN_H sizes.s2
-#define IN_W sizes.s3
-#define OUT_H sizes.s4
-#define OUT_W sizes.s5
-#define IN_PITCH sizes.s6
-#define OUT_PITCH sizes.s7
+#define IN_D (DEEP ? sizes.s2 : 1)
+#define IN_H sizes.s3
+#define IN_W sizes.s4
+#define OUT_D (DEEP ? sizes.s5 : 1)
+#define OUT_H sizes.s6
+#define OUT_W sizes.s7
+#define IN_PITCH sizes.s8
+#define OUT_PITCH sizes.s9
+#define VOLUME (IN_D * IN_H * IN_W)
 
 // POOL_ARGUMENTS open a kernel's parameters and POOL_PARAMETERS a function's, which is called with POOL_VALUES.
 #if MASK
@@ -40,11 +54,11 @@
 #else
 #define IF_MASK(...)
 #endif
-#define POOL_ARGUMENTS                                                        \
-    TENSOR(const TYPE, source), TENSOR(TYPE, target), int8 sizes, int8 window \
+#define POOL_ARGUMENTS                                                          \
+    TENSOR(const TYPE, source), TENSOR(TYPE, target), int16 sizes, int16 window \
     IF_MASK(, TENSOR(MASK_TYPE, mask), int4 mask_strides, int images_last)
-#define POOL_PARAMETERS                                                     \
-    const global TYPE *source, global TYPE *target, int8 sizes, int8 window \
+#define POOL_PARAMETERS                                                       \
+    const global TYPE *source, global TYPE *target, int16 sizes, int16 window \
     IF_MASK(, global MASK_TYPE *mask, int4 mask_strides, int images_last)
 #define POOL_VALUES source, target, sizes, window IF_MASK(, mask, mask_strides, images_last)
 #define SEEK_TENSORS source += source_offset, target += target_offset IF_MASK(, mask += mask_offset)
@@ -76,52 +90,88 @@ INLINE void merge(Pooled *pooled, Pooled later) {
     pooled->total = METHOD == POOL_MAX ? KEEP_GREATER(later.total, pooled->total) : pooled->total + later.total;
 }
 
+INLINE floats raised(floats value) {
+    if (METHOD == POOL_MAX || METHOD == POOL_AVE) return value;
+    return POWER == 2.0f ? value * value : POWER == 1.0f ? fabs(value) : pow(fabs(value), (floats)POWER);
+}
+
 INLINE void take(Pooled *pooled, floats value, ints cell) {
-    const Pooled one = {METHOD == POOL_L2 || METHOD == POOL_STOCHASTIC ? value * value : value, value, cell};
+    const Pooled one = {raised(value), value, cell};
     merge(pooled, one);
 }
 
-// `share` is one over the divisor.
-INLINE floats result(Pooled pooled, floats share) {
-    if (METHOD == POOL_AVE) return pooled.total * share;
-    if (METHOD == POOL_L2) return sqrt(pooled.total * share);
-    if (METHOD == POOL_STOCHASTIC) return pooled.total / (FLT_MIN + pooled.weight);
-    return pooled.total;
+// The whole number nearest to a mean, and of two the one further from zero. The remainder decides, since it is exact.
+INLINE floats rounded_mean(floats total, floats share) {
+    const floats size = fabs(total), count = rint(1.0f / share), near = rint(size * share - 0.25f);
+    return copysign(2.0f * (size - near * count) >= count ? near + 1.0f : near, total);
 }
 
-// One axis's factor of the divisor, for a window that begins at `start`. An empty window counts as one cell.
-#if DIVISOR == BY_KERNEL || !CROSSES
-#define EXTENT(start, kernel, stride, pad, size) (kernel)
-#elif DIVISOR == BY_PADDED
-#define EXTENT(start, kernel, stride, pad, size) \
-    ((stride) == 1 ? (kernel) : GREATER(LESSER((size) + (pad) - (start), kernel), 1))
+// `share` is one over the divisor. Only MAX and AVE run on bytes.
+INLINE floats result(Pooled pooled, floats share) {
+    if (METHOD == POOL_AVE) return BYTES ? rounded_mean(pooled.total, share) : pooled.total * share;
+    if (METHOD == POOL_STOCHASTIC) return pooled.total / (FLT_MIN + pooled.weight);
+    if (METHOD != POOL_MAX) {
+        const floats mean = pooled.total * share;
+        return POWER == 2.0f ? sqrt(mean) : POWER == 1.0f ? mean : pow(mean, (floats)(1.0f / POWER));
+    }
+#if BYTES && CROSSES
+    const float least = (TYPE)-1 < 0 ? CHAR_MIN : 0;  // for an empty window
+    return GREATER(pooled.total, least);
 #else
-#define EXTENT(start, kernel, stride, pad, size) GREATER(LESSER((start) + (kernel), size) - GREATER(start, 0), 1)
+    return pooled.total;
 #endif
-#define EXTENT_H(top) EXTENT(top, KERNEL_H, STRIDE_H, PAD_H, IN_H)
-#define EXTENT_W(left) EXTENT(left, KERNEL_W, STRIDE_W, PAD_W, IN_W)
-#define SHARE_H(y) (1.0f / EXTENT_H((y) * STRIDE_H - PAD_H))
-#define SHARE_W(x) (1.0f / EXTENT_W((x) * STRIDE_W - PAD_W))
-#define SHARE(y, x) (SHARE_H(y) * SHARE_W(x))
+}
 
 #define INSIDE(at, size) ((uint)(at) < (uint)(size))
 #define NEAREST(at, size) GREATER(LESSER(at, (size) - 1), 0)
+#define IS_TAP(at, axis) (INSIDE(at, KERNEL_##axis) && (at) % DILATION_##axis == 0)
 
-// The cells of an output's window that lie in the plane.
+// Along an axis, D, H or W: where window `i` starts and ends, and the first and the end of its cells in the input.
+#if ADAPTIVE
+#define START(i, axis) (int)((long)(i) * IN_##axis / OUT_##axis)
+#define END(i, axis) (int)CEIL_DIV((long)((i) + 1) * IN_##axis, OUT_##axis)
+#else
+#define START(i, axis) ((i) * STRIDE_##axis - PAD_##axis)
+#define END(i, axis) (START(i, axis) + KERNEL_##axis)
+#endif
+#define FIRST_INSIDE(i, axis) \
+    (START(i, axis) + (CROSSES ? CEIL_DIV(GREATER(-START(i, axis), 0), DILATION_##axis) * DILATION_##axis : 0))
+#define END_INSIDE(i, axis) (CROSSES ? LESSER(END(i, axis), IN_##axis) : END(i, axis))
+#define FOR_EACH_SLICE(slice, z) \
+    for (int slice = DEEP ? FIRST_INSIDE(z, D) : 0; slice < (DEEP ? END_INSIDE(z, D) : 1); slice += DILATION_D)
+
+// One axis's factor of the divisor. An empty window counts as one cell.
+#define TAPS_BELOW(limit, i, axis) CEIL_DIV(LESSER((limit) - START(i, axis), KERNEL_##axis), DILATION_##axis)
+#if DIVISOR == BY_ONE
+#define EXTENT(i, axis) 1
+#elif ADAPTIVE
+#define EXTENT(i, axis) (END(i, axis) - START(i, axis))
+#elif DIVISOR == BY_KERNEL || !CROSSES
+#define EXTENT(i, axis) CEIL_DIV(KERNEL_##axis, DILATION_##axis)
+#elif DIVISOR == BY_PADDED
+#define EXTENT(i, axis)                                            \
+    (STRIDE_##axis == 1 ? CEIL_DIV(KERNEL_##axis, DILATION_##axis) \
+                        : GREATER(TAPS_BELOW(IN_##axis + PAD_END_##axis, i, axis), 1))
+#else
+#define EXTENT(i, axis) GREATER(TAPS_BELOW(IN_##axis, i, axis) - GREATER(TAPS_BELOW(0, i, axis), 0), 1)
+#endif
+#define SHARE(y, x) (1.0f / EXTENT(y, H) * (1.0f / EXTENT(x, W)))
+#define SHARE_OF_SLICES(z) (DEEP ? 1.0f / EXTENT(z, D) : 1.0f)
+#define SHARE_OF_PLANE (DIVISOR == BY_ONE ? 1.0f : 1.0f / (IN_H * IN_W))
+
+// The cells of an output's window that lie in the plane, in steps of the dilation.
 typedef struct {
     int top, left, bottom, right;
 } Box;
 
-INLINE Box cells_of(int8 sizes, int8 window, int y, int x) {
-    const int top = y * STRIDE_H - PAD_H, left = x * STRIDE_W - PAD_W;
-    const Box whole = {top, left, top + KERNEL_H, left + KERNEL_W};
-    const Box clipped = {GREATER(top, 0), GREATER(left, 0), LESSER(whole.bottom, IN_H), LESSER(whole.right, IN_W)};
-    return CROSSES ? clipped : whole;
+INLINE Box cells_of(int16 sizes, int16 window, int y, int x) {
+    const Box box = {FIRST_INSIDE(y, H), FIRST_INSIDE(x, W), END_INSIDE(y, H), END_INSIDE(x, W)};
+    return box;
 }
 
 #if MASK
 // What a mask holds for `where` in the plane of that number.
-#define MASK_VALUE(where, plane) (MASK == IN_BLOB ? ((where) < 0 ? -1 : (where) + (plane) * IN_H * IN_W) : (where))
+#define MASK_VALUE(where, plane) (MASK == IN_BLOB ? ((where) < 0 ? -1 : (where) + (plane) * VOLUME) : (where))
 #define MASK_BITS(where, plane) as_floats(PASTE(convert_, WIDE(MASK_TYPE))(MASK_VALUE(where, plane)))
 
 // Stores the masks of those of WIDTH channels that exist.

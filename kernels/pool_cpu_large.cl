@@ -49,7 +49,7 @@ CPU_KERNEL void pool_whole_planes(POOL_ARGUMENTS, int tasks) {
     for (int plane = first; plane < LESSER(first + tasks, planes); ++plane) {
         Pooled lanes = no_cells();
         take_run(&lanes, source + plane * cells, 0, cells, (planes - plane) * cells);
-        store_lanes(POOL_VALUES, lanes, 1.0f / cells, plane, plane);
+        store_lanes(POOL_VALUES, lanes, SHARE_OF_PLANE, plane, plane);
     }
 }
 

@@ -40,10 +40,11 @@ INLINE Pooled pool_neighbours(const global TYPE *corner, int pitch, int rows, in
 #if MASK
     for (int row = 0; row < rows; ++row) {
         UNROLL for (int k = 0; k < KERNEL_W; ++k) {
+            if (!IS_TAP(k, W)) continue;
             floats chunk[STRIDE_W];
             UNROLL for (int v = 0; v < STRIDE_W; ++v)
                 chunk[v] = LOAD(TYPE, WIDTH, corner + row * pitch + k / STRIDE_W * STRIDE_W + v * WIDTH);
-            const ints cells = cell + row * width + k + LANE * STRIDE_W;
+            const ints cells = cell + row * pitch + k + LANE * STRIDE_W;
             take(&pooled, blank_outside(pick(chunk, k % STRIDE_W), lefts + k, width), cells);
         }
     }
@@ -62,7 +63,7 @@ INLINE Pooled pool_neighbours(const global TYPE *corner, int pitch, int rows, in
             const ints columns = lefts + first + phase;
             const Pooled part = {blank_outside(pick(totals, phase), columns, width),
                                  blank_outside(pick(weights, phase), columns, width), (ints)0};
-            if (first + phase < KERNEL_W) merge(&pooled, part);
+            if (IS_TAP(first + phase, W)) merge(&pooled, part);
         }
     }
 #endif
@@ -73,7 +74,8 @@ INLINE Pooled pool_neighbours(const global TYPE *corner, int pitch, int rows, in
 INLINE Pooled pool_carefully(const global TYPE *plane, int top, int rows, ints lefts, int width) {
     Pooled pooled = no_cells();
     _Pragma("nounroll") for (int at = 0; at < rows * KERNEL_W; ++at) {
-        const int line = (top + at / KERNEL_W) * width;
+        if (!IS_TAP(at % KERNEL_W, W)) continue;
+        const int line = (top + at / KERNEL_W * DILATION_H) * width;
         const IntLanes columns = {lefts + at % KERNEL_W};
         FloatLanes values;
         _Pragma("nounroll") for (int i = 0; i < WIDTH; ++i)
@@ -85,33 +87,41 @@ INLINE Pooled pool_carefully(const global TYPE *plane, int top, int rows, ints l
 
 CPU_KERNEL void pool_planes(POOL_ARGUMENTS, int rows, int past_cache) {
     SEEK_TENSORS;
-    const int first = get_global_id(0) * rows, end = LESSER(first + rows, IMAGES * CHANNELS * OUT_H);
-    const int source_size = IMAGES * CHANNELS * IN_H * IN_W;
+    const int first = get_global_id(0) * rows, end = LESSER(first + rows, IMAGES * CHANNELS * OUT_D * OUT_H);
+    const int source_size = IMAGES * CHANNELS * VOLUME, pitch = IN_W * DILATION_H, taps = CEIL_DIV(KERNEL_H, DILATION_H);
     floats room[WRITER_ROOM] IF_MASK(, mask_room[WRITER_ROOM]);
     Writer values = open_writer(room, target + first * OUT_W, sizeof(TYPE), past_cache);
     IF_MASK(Writer masks = open_writer(mask_room, mask + first * OUT_W, sizeof(MASK_TYPE), past_cache));
-    int plane = first / OUT_H, y = first % OUT_H;
+    int plane = first / OUT_H / OUT_D, z = first / OUT_H % OUT_D, y = first % OUT_H;
     for (int line = first; line < end; ++line) {
         const Box box = cells_of(sizes, window, y, 0);
-        const int height = box.bottom - box.top, origin = plane * IN_H * IN_W;
+        const int height = CEIL_DIV(box.bottom - box.top, DILATION_H), origin = plane * VOLUME;
         for (int x = 0; x < OUT_W; x += WIDTH) {
-            const int left = x * STRIDE_W - PAD_W, cell = box.top * IN_W + left, corner = origin + cell;
+            const int left = START(x, W);
             const ints lefts = left + LANE * STRIDE_W;
-            Pooled pooled;
-            if (corner < 0 || corner + (height - 1) * IN_W + REACH > source_size)
-                pooled = pool_carefully(source + origin, box.top, height, lefts, IN_W);
-            else if (height == KERNEL_H)
-                pooled = pool_neighbours(source + corner, IN_W, KERNEL_H, cell, lefts, IN_W);
-            else
-                pooled = pool_neighbours(source + corner, IN_W, height, cell, lefts, IN_W);
-            UNROLL for (int i = 0; i < STRIDE_H * STRIDE_W; ++i)
-                PREFETCH(source + origin + box.bottom * IN_W + x * STRIDE_W * STRIDE_H + i * WIDTH + AHEAD);
-            const floats areas = WIDE(convert_float)((ints)EXTENT_W(lefts)) * (float)EXTENT_H(y * STRIDE_H - PAD_H);
+            Pooled pooled = no_cells();
+            FOR_EACH_SLICE(slice, z) {
+                const int top = slice * IN_H + box.top, cell = top * IN_W + left, corner = origin + cell;
+                Pooled part;
+                if (corner < 0 || corner + (height - 1) * pitch + REACH > source_size)
+                    part = pool_carefully(source + origin, top, height, lefts, IN_W);
+                else if (height == taps)
+                    part = pool_neighbours(source + corner, pitch, taps, cell, lefts, IN_W);
+                else
+                    part = pool_neighbours(source + corner, pitch, height, cell, lefts, IN_W);
+                if (DEEP) merge(&pooled, part);
+                else pooled = part;
+                const global TYPE *next = source + origin + (slice * IN_H + box.bottom) * IN_W + AHEAD;
+                UNROLL for (int i = 0; i < STRIDE_H * STRIDE_W; i += 4 / sizeof(TYPE))
+                    PREFETCH(next + x * STRIDE_W * STRIDE_H + i * WIDTH);
+            }
+            const floats areas = WIDE(convert_float)((ints)EXTENT(x + LANE, W)) * (float)EXTENT(y, H);
             const int count = LESSER(OUT_W - x, WIDTH);
-            write_lanes(&values, result(pooled, 1.0f / areas), count);
+            write_lanes(&values, result(pooled, SHARE_OF_SLICES(z) / areas), count);
             IF_MASK(write_lanes(&masks, MASK_BITS(pooled.where, plane), count));
         }
-        if (++y == OUT_H) y = 0, ++plane;
+        if (++y == OUT_H) y = 0, ++z;
+        if (z == OUT_D) z = 0, ++plane;
     }
     close_writer(&values);
     IF_MASK(close_writer(&masks));
@@ -133,7 +143,7 @@ INLINE void load_planes(floats *cells, const global TYPE *planes, int count, int
 }
 
 // The windows of one column of outputs, along the rows first. They land OUT_W apart.
-INLINE void pool_column(const floats *cells, int8 sizes, int8 window, int x, floats *results, floats *wheres) {
+INLINE void pool_column(const floats *cells, int16 sizes, int16 window, int x, floats *results, floats *wheres) {
     const int left = x * STRIDE_W - PAD_W;
     Pooled parts[SMALL_SIDE];
     for (int row = 0; row < IN_H; ++row) {

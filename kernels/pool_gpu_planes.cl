@@ -29,14 +29,14 @@ INLINE void load_cells(float *cells, const global TYPE *line, bool in_plane, int
     }
 }
 
-INLINE void store_row(POOL_PARAMETERS, const Pooled *row, int plane, int y, int x, int columns) {
-    const int at = (plane * OUT_H + y) * OUT_W + x;
+INLINE void store_row(POOL_PARAMETERS, const Pooled *row, int plane, int z, int y, int x, int columns) {
+    const int at = ((plane * OUT_D + z) * OUT_H + y) * OUT_W + x;
     union {
         VECTOR(COLUMNS) all;
         float at[COLUMNS];
     } values;
     UNROLL for (int j = 0; j < COLUMNS; ++j)
-        if (j < columns) values.at[j] = result(row[j], SHARE(y, x + j));
+        if (j < columns) values.at[j] = result(row[j], SHARE(y, x + j) * SHARE_OF_SLICES(z));
     if (columns > 1) STORE_ALIGNED(TYPE, COLUMNS, values.all, target + at);
     else STORE(TYPE, 1, values.at[0], target + at);
 #if MASK
@@ -47,29 +47,37 @@ INLINE void store_row(POOL_PARAMETERS, const Pooled *row, int plane, int y, int 
 #endif
 }
 
-INLINE void pool_tile(POOL_PARAMETERS, int columns) {
-    uint item = get_global_id(0);
-    const int x = take_digit(&item, OUT_W / columns) * columns, y = take_digit(&item, CEIL_DIV(OUT_H, ROWS)) * ROWS;
-    if (item >= IMAGES * CHANNELS) return;
-    const int plane = item, top = y * STRIDE_H - PAD_H, left = x * STRIDE_W - PAD_W;
-    Pooled tile[ROWS][COLUMNS];
+// Adds the cells of one slice, which begins at row `first_row` of its volume.
+INLINE void pool_slice(POOL_PARAMETERS, Pooled (*tile)[COLUMNS], int first_row, int y, int x, int columns) {
+    const int top = START(y, H), left = START(x, W);
     UNROLL for (int r = 0; r < SPAN_H; ++r) {
-        const int row = CROSSES || r >= KERNEL_H ? NEAREST(top + r, IN_H) : top + r;
+        const int row = CROSSES || r >= KERNEL_H ? NEAREST(top + r, IN_H) : top + r, line = (first_row + row) * IN_W;
         float cells[SPAN_W(COLUMNS)];
-        load_cells(cells, source + (plane * IN_H + row) * IN_W, row == top + r, x * STRIDE_W, IN_W, columns);
+        load_cells(cells, source + line, row == top + r, x * STRIDE_W, IN_W, columns);
         UNROLL for (int j = 0; j < COLUMNS; ++j) {
             if (j >= columns) continue;
             Pooled part = no_cells();
-            UNROLL for (int k = 0; k < KERNEL_W; ++k)
-                take(&part, cells[j * STRIDE_W + k], row * IN_W + left + j * STRIDE_W + k);
+            UNROLL for (int k = 0; k < KERNEL_W; k += DILATION_W)
+                take(&part, cells[j * STRIDE_W + k], line + left + j * STRIDE_W + k);
             UNROLL for (int i = 0; i < ROWS; ++i) {
-                if (r == i * STRIDE_H) tile[i][j] = part;
-                else if (INSIDE(r - i * STRIDE_H, KERNEL_H)) merge(&tile[i][j], part);
+                if (!DEEP && r == i * STRIDE_H) tile[i][j] = part;
+                else if (IS_TAP(r - i * STRIDE_H, H)) merge(&tile[i][j], part);
             }
         }
     }
+}
+
+INLINE void pool_tile(POOL_PARAMETERS, int columns) {
+    uint item = get_global_id(0);
+    const int x = take_digit(&item, OUT_W / columns) * columns, y = take_digit(&item, CEIL_DIV(OUT_H, ROWS)) * ROWS;
+    const int z = take_digit(&item, OUT_D), plane = item;
+    if (item >= IMAGES * CHANNELS) return;
+    source += plane * VOLUME;
+    Pooled tile[ROWS][COLUMNS];
+    UNROLL for (int i = 0; i < ROWS * COLUMNS; ++i) tile[i / COLUMNS][i % COLUMNS] = no_cells();
+    FOR_EACH_SLICE(slice, z) pool_slice(POOL_VALUES, tile, slice * IN_H, y, x, columns);
     UNROLL for (int i = 0; i < ROWS; ++i)
-        if (!i || y + i < OUT_H) store_row(POOL_VALUES, tile[i], plane, y + i, x, columns);
+        if (!i || y + i < OUT_H) store_row(POOL_VALUES, tile[i], plane, z, y + i, x, columns);
 }
 
 kernel void pool_aligned(POOL_ARGUMENTS) {

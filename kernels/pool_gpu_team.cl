@@ -74,7 +74,7 @@ TEAM_KERNEL void pool_windows(POOL_ARGUMENTS, int across, int team_size) {
 INLINE void store_plane(POOL_PARAMETERS, Team team, Pooled own) {
     const Pooled pooled = gather_team(team, own);
     if (team.member || team.task >= IMAGES * CHANNELS) return;
-    STORE(TYPE, 1, result(pooled, 1.0f / (IN_H * IN_W)), target + team.task);
+    STORE(TYPE, 1, result(pooled, SHARE_OF_PLANE), target + team.task);
     IF_MASK(mask[team.task] = MASK_VALUE(pooled.where, (int)team.task));
 }
 

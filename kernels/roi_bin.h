@@ -69,12 +69,44 @@ INLINE void add_cells(const global FEATURE_TYPE *plane, int4 strides, const glob
     }
 }
 
+// The two cells around a sample, and how far it lies from the first. `taps` are those of describe_samples.
+INLINE float locate_sample(const global int2 *taps, int index, int2 *cells) {
+    const int last = taps[1].x - 1;
+    const float position = confine(as_float(taps[0].x) + index * as_float(taps[0].y), 0.0f, last);
+    *cells = (int2)(whole_up_to(position, last), min(whole_up_to(position, last) + 1, last));
+    return position - cells->x;
+}
+
+// A sample outside the plane counts as zero, and so does a bin without samples.
+INLINE void largest_sample(const global FEATURE_TYPE *plane, int4 strides, const global int2 *taps, int2 rows,
+                           int2 columns, Values *best) {
+    const bool has_zero = taps[rows.x + 1].y || taps[columns.x + 1].y || !rows.y || !columns.y;
+    EACH_VECTOR best[v] = has_zero ? 0.0f : -FLT_MAX;
+    for (int i = 0; i < rows.y; ++i) {
+        int2 y, x;
+        const float down = locate_sample(taps + rows.x, i, &y);
+        const global FEATURE_TYPE *above = plane + y.x * strides.s2, *below = plane + y.y * strides.s2;
+        for (int j = 0; j < columns.y; ++j) {
+            const float across = locate_sample(taps + columns.x, j, &x);
+            x *= strides.s3;
+            EACH_VECTOR {
+                const Values upper = (1.0f - across) * READ(above + x.x) + across * READ(above + x.y);
+                const Values lower = (1.0f - across) * READ(below + x.x) + across * READ(below + x.y);
+                const Values value = (1.0f - down) * upper + down * lower;
+                best[v] = LARGER(value, best[v]);
+            }
+        }
+    }
+}
+
 // `image` points to the first of the channels in the ROI's image, and `spans` to the ROI's own.
 INLINE void pool_bin(const global FEATURE_TYPE *image, int4 strides, int width, const global int2 *spans,
                      const global int2 *taps, uint bin, Values *result, Indices *where) {
     const global int2 *rows = spans + bin / POOLED_W, *columns = spans + ROW_SPANS + bin % POOLED_W;
     if (PART_PER_BIN) image += (int)bin * strides.s1;
-#if IS_MAX
+#if GEOMETRY == SINGLE_SAMPLES
+    largest_sample(image, strides, taps, *rows, *columns, result);
+#elif IS_MAX
     largest(image, strides, width, *rows, *columns, result, where);
 #else
     EACH_VECTOR result[v] = 0.0f;

@@ -1,13 +1,14 @@
 // Turns boxes into a table of what each bin reads, so that the pooling kernels know nothing of geometry.
 // Bins are separable. A ROI has one span for each row of bins, then one for each column. A span is a range of cells,
 // or where WEIGHTED a range of taps: cells with a weight. Whatever a box holds, all cells lie inside the plane.
-// Constants: GEOMETRY, POOLED_H, POOLED_W, PARTS_Y, PARTS_X, SCALE, SAMPLES (0: adaptive), ALIGNED, BOX_TYPE.
+// Constants: GEOMETRY, POOLED_H, POOLED_W, PARTS_Y, PARTS_X, SCALE, SAMPLES (0: adaptive), ALIGNED, BOX_TYPE, FLAGGED.
 #include "common.h"
 
 #define ROUNDED_CELLS 0    // ROIPooling
 #define ROUNDED_PIXELS 1   // PSROIPooling
 #define CORNER_SAMPLES 2   // BILINEAR
 #define CENTRED_SAMPLES 3  // ROIAlign
+#define SINGLE_SAMPLES 4   // ROIAlign by MAX, whose spans are a tap and a count: see describe_samples
 #define WEIGHTED (GEOMETRY >= CORNER_SAMPLES)
 
 #define ROW_SPANS (PARTS_Y * POOLED_H)
@@ -78,49 +79,96 @@ INLINE void add_corner_sample(Taps *list, float low, float high, int index, int 
     if (position >= 0.0f && position <= last) add_sample(list, position, 1.0f / parts, size);
 }
 
-INLINE void add_centred_samples(Taps *list, float low, float high, int bin, int bins, int size) {
+// The samples of a bin along one axis. Those from `skipped` on, and at most `count`, can lie inside the plane.
+typedef struct {
+    float start, step, samples, skipped;
+    int count;
+} Grid;
+
+INLINE Grid grid_of_bin(float low, float high, int bin, int bins, int size) {
     const float shift = ALIGNED ? 0.5f : 0.0f, origin = low * SCALE - shift, length = high * SCALE - shift - origin;
     const float step = divide(ALIGNED ? length : fmax(length, 1.0f), bins), start = origin + bin * step;
     const float samples = SAMPLES ? SAMPLES : ceil(step);
     // Adaptive samples are over half a cell apart, so few of a huge box can fall inside the plane.
     const float skipped = SAMPLES || samples < 2.0f ? 0.0f : fmax(floor((-2.0f - start) * (samples / step)), 0.0f);
     const int count = SAMPLES ? SAMPLES : whole_up_to(samples - skipped, 2 * min(size, 1 << 29) + 8);
+    const Grid grid = {start, step, samples, skipped, count};
+    return grid;
+}
+
+// Positions rise with the index.
+INLINE float position_in(Grid grid, int index) {
+    const float sample = grid.skipped + (grid.step < 0.0f ? grid.count - 1 - index : index);
+    return grid.start + divide((sample + 0.5f) * grid.step, grid.samples);
+}
+
+INLINE bool is_near_plane(float position, int size) { return position >= -1.0f && position <= size; }
+
+INLINE void add_centred_samples(Taps *list, Grid grid, int bin, int size) {
     if (SAMPLES) list->span += bin * min(2 * SAMPLES, size);
-    for (int index = 0; index < count; ++index) {
-        const float sample = skipped + (step < 0.0f ? count - 1 - index : index);
-        const float position = start + divide((sample + 0.5f) * step, samples);
-        if (!(position >= -1.0f && position <= size)) continue;
+    for (int index = 0; index < grid.count; ++index) {
+        const float position = position_in(grid, index);
+        if (!is_near_plane(position, size)) continue;
         // Adaptive bins share at most two cells with the next, so they need no more room than this leaves.
         if (!SAMPLES && list->cell < 0) list->span += whole_up_to(position, size - 1) + 2 * bin;
-        add_sample(list, position, 1.0f / samples, size);
+        add_sample(list, position, 1.0f / grid.samples, size);
     }
+}
+
+// Two taps hold the first position and the spacing, and then the axis's size and whether any sample lies outside.
+INLINE int2 describe_samples(global int2 *taps, int tap, Grid grid, int size) {
+    int inside = 0;
+    float first = 0.0f;
+    for (int index = 0; index < grid.count; ++index)
+        if (is_near_plane(position_in(grid, index), size) && !inside++) first = position_in(grid, index);
+    taps[tap] = (int2)(as_int(first), as_int(fabs(grid.step) / grid.samples));
+    taps[tap + 1] = (int2)(size, inside < grid.samples);
+    return (int2)(tap, inside);
+}
+
+#if FLAGGED
+#define IF_FLAGGED(...) __VA_ARGS__
+#else
+#define IF_FLAGGED(...)
+#endif
+
+INLINE bool is_box(const global BOX_TYPE *row, int step, int images) {
+    const float image = LOAD(BOX_TYPE, 1, row);
+    bool sound = image >= 0.0f && image < images && image == floor(image);
+    for (int corner = 1; corner < 5; ++corner) sound &= isfinite(LOAD(BOX_TYPE, 1, row + corner * step));
+    return sound;
 }
 
 #define TABLE_PARAMETERS                                                                                      \
     TENSOR(const BOX_TYPE, boxes), int2 box_strides, int rois, int images, int2 plane, int2 tap_room, \
-        TENSOR(int, image_of), TENSOR(int2, spans), TENSOR(int2, taps)
+        TENSOR(int, image_of), TENSOR(int2, spans), TENSOR(int2, taps) IF_FLAGGED(, TENSOR(int, flag))
 
 // Writes one span of one ROI. `plane` and `tap_room` give the rows' figure, then the columns'.
 #define FILL_TABLE(item) \
-    fill_table(item, boxes + boxes_offset, box_strides, rois, images, plane, tap_room, image_of, spans, taps)
+    fill_table(item, boxes + boxes_offset, box_strides, rois, images, plane, tap_room, image_of, spans, \
+               taps IF_FLAGGED(, flag + flag_offset))
 
 INLINE void fill_table(int item, const global BOX_TYPE *boxes, int2 box_strides, int rois, int images, int2 plane,
-                       int2 tap_room, global int *image_of, global int2 *spans, global int2 *taps) {
+                       int2 tap_room, global int *image_of, global int2 *spans,
+                       global int2 *taps IF_FLAGGED(, global int *flag)) {
     const int roi = item / SPANS, slot = item % SPANS;
     if (roi >= rois) return;
     boxes += roi * box_strides.x;
     if (slot == 0) image_of[roi] = whole_up_to(LOAD(BOX_TYPE, 1, boxes), images - 1);
+    IF_FLAGGED(if (slot == 0 && !is_box(boxes, box_strides.y, images)) atomic_max(flag, roi + 1));
     const bool is_row = slot < ROW_SPANS;
     const float low = LOAD(BOX_TYPE, 1, boxes + (is_row ? 2 : 1) * box_strides.y);
     const float high = LOAD(BOX_TYPE, 1, boxes + (is_row ? 4 : 3) * box_strides.y);
     const int index = is_row ? slot : slot - ROW_SPANS;
     const int bins = is_row ? POOLED_H : POOLED_W, size = is_row ? plane.x : plane.y;
-#if WEIGHTED
+#if GEOMETRY == SINGLE_SAMPLES
+    spans[item] = describe_samples(taps, 2 * item, grid_of_bin(low, high, index, bins, size), size);
+#elif WEIGHTED
     Taps list = {taps, (int2)(roi * (tap_room.x + tap_room.y) + (is_row ? 0 : tap_room.x)), -1, 0.0f, 0.0f};
 #if GEOMETRY == CORNER_SAMPLES
     add_corner_sample(&list, low, high, index, bins, is_row ? PARTS_Y : PARTS_X, size);
 #else
-    add_centred_samples(&list, low, high, index, bins, size);
+    add_centred_samples(&list, grid_of_bin(low, high, index, bins, size), index, size);
 #endif
     settle_cell(&list);
     settle_cell(&list);

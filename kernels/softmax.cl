@@ -7,16 +7,18 @@ kernel void softmax(SOFTMAX_ARGUMENTS) {
     if (line >= LINES) return;
     source += source_offset + SOURCE_OF(line);
     target += target_offset + TARGET_OF(line);
-    float most = -INFINITY, sum = 0.0f, lost = 0.0f;
+    float most = -INFINITY, sum = 0.0f, lost = 0.0f, ties = 0.0f;
     for (int i = 0; i < LENGTH; ++i) most = fmax(most, LOAD(SOURCE_TYPE, 1, source + i * STEP));
     for (int i = 0; i < LENGTH; ++i) {  // Kahan's sum
-        const float term = exp(LOAD(SOURCE_TYPE, 1, source + i * STEP) - most) - lost, before = sum;
+        const float shifted = SHIFTED(LOAD(SOURCE_TYPE, 1, source + i * STEP), most);
+        const float term = TERM(shifted, exp(shifted)) - lost, before = sum;
+        ties += TIE(shifted);
         sum += term;
         lost = (sum - before) - term;
     }
-    const float factor = FACTOR(sum);
+    const float factor = FACTOR(sum, ties);
     for (int i = 0; i < LENGTH; ++i) {
-        const float shifted = LOAD(SOURCE_TYPE, 1, source + i * STEP) - most;
+        const float shifted = SHIFTED(LOAD(SOURCE_TYPE, 1, source + i * STEP), most);
         STORE(TARGET_TYPE, 1, FINISH(KEPT(shifted, exp(shifted)), factor), target + i * INNER);
     }
 }

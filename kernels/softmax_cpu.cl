@@ -34,7 +34,7 @@ INLINE float greatest_in_row(const global SOURCE_TYPE *row, int vectors, floats 
 // Sums the powers of a row's vectors, keeps the first ROOM, and fetches the row that is `ahead`. With a `writer`, what
 // was kept of the row before is finished by `factor` and written meanwhile, so that memory is never idle.
 INLINE floats raise_row(const global SOURCE_TYPE *row, int vectors, float most, floats *kept, int ahead, Writer *writer,
-                        float factor) {
+                        float factor, floats *ties) {
     floats sums = 0.0f;
     for (int start = 0; start < vectors; start += SEGMENT) {
         floats part = 0.0f, *segment = kept + LESSER(start, ROOM);
@@ -42,10 +42,11 @@ INLINE floats raise_row(const global SOURCE_TYPE *row, int vectors, float most, 
         for (int v = 0; v < count; ++v, row += WIDTH) {
             if (vectors * WIDTH <= CLOSE_ROW) PREFETCH_CLOSE(row + ahead);
             else PREFETCH(row + ahead);
-            const floats shifted = LOAD(SOURCE_TYPE, WIDTH, row) - most, power = exponential(shifted);
+            const floats shifted = SHIFTED(LOAD(SOURCE_TYPE, WIDTH, row), most), power = exponential(shifted);
             if (writer) write_lanes(writer, FINISH(segment[v], factor), WIDTH);
             segment[v] = KEPT(shifted, power);
-            part += power;
+            part += TERM(shifted, power);
+            *ties += TIE(shifted);
         }
         sums += part;
     }
@@ -67,11 +68,13 @@ CPU_KERNEL void softmax_rows(SOFTMAX_ARGUMENTS, int count, int past_cache) {
         const global SOURCE_TYPE *row = source + line * strides.s0 + in_head;
         const floats head = LOAD(SOURCE_TYPE, WIDTH, row - in_head);
         const float most = greatest_in_row(row, vectors, head);
-        const floats power = exponential(head - most);
-        const floats sums = defers && line > first ? raise_row(row, vectors, most, kept, strides.s0, &writer, factor)
-                                                   : raise_row(row, vectors, most, kept, strides.s0, 0, 0.0f);
-        factor = FACTOR(sum_of_lanes(sums + (LANE < in_head ? power : 0.0f)));
-        const floats head_result = FINISH(KEPT(head - most, power), factor);
+        const floats lead = SHIFTED(head, most), power = exponential(lead);
+        floats ties = LANE < in_head ? (floats)TIE(lead) : 0.0f;
+        const floats sums = defers && line > first
+                                ? raise_row(row, vectors, most, kept, strides.s0, &writer, factor, &ties)
+                                : raise_row(row, vectors, most, kept, strides.s0, 0, 0.0f, &ties);
+        factor = FACTOR(sum_of_lanes(sums + (LANE < in_head ? TERM(lead, power) : 0.0f)), sum_of_lanes(ties));
+        const floats head_result = FINISH(KEPT(lead, power), factor);
         if (!is_buffered) {
             global TARGET_TYPE *results = target + line * LENGTH + in_head;
             STORE(TARGET_TYPE, WIDTH, head_result, results - in_head);
@@ -82,7 +85,7 @@ CPU_KERNEL void softmax_rows(SOFTMAX_ARGUMENTS, int count, int past_cache) {
         if (defers && line + 1 < end) continue;
         for (int v = 0; v < LESSER(vectors, ROOM); ++v) write_lanes(&writer, FINISH(kept[v], factor), WIDTH);
         for (int v = ROOM; v < vectors; ++v) {
-            const floats shifted = LOAD(SOURCE_TYPE, WIDTH, row + v * WIDTH) - most;
+            const floats shifted = SHIFTED(LOAD(SOURCE_TYPE, WIDTH, row + v * WIDTH), most);
             write_lanes(&writer, FINISH(KEPT(shifted, exponential(shifted)), factor), WIDTH);
         }
     }
@@ -90,15 +93,15 @@ CPU_KERNEL void softmax_rows(SOFTMAX_ARGUMENTS, int count, int past_cache) {
 }
 
 // For an INNER of at least WIDTH, whose lines lie side by side. A work-item owns `count` vectors of lines, for which
-// LENGTH + 2 rows fit in the room. The last vector may overlap the one before, so a work-item owns both.
+// LENGTH + 2 + LOG rows fit in the room. The last vector may overlap the one before, so a work-item owns both.
 CPU_KERNEL void softmax_columns(SOFTMAX_ARGUMENTS, int count, int past_cache) {
     const int strips = CEIL_DIV(INNER / WIDTH, count - 1), image = get_global_id(0) / strips;
     const int strip = get_global_id(0) % strips, start = strip * (count - 1) * WIDTH, last = INNER - WIDTH - start;
     const int vectors = strip == strips - 1 ? CEIL_DIV(INNER - start, WIDTH) : count - 1;
     source += source_offset + image * strides.s0 + start;
     target += target_offset + image * LENGTH * INNER + start;
-    floats room[ROOM], *most = room, *sums = most + vectors, *kept = sums + vectors;
-    for (int v = 0; v < vectors; ++v) most[v] = -INFINITY, sums[v] = 0.0f;
+    floats room[ROOM], *most = room, *sums = most + vectors, *ties = sums + LOG * vectors, *kept = ties + vectors;
+    for (int v = 0; v < vectors; ++v) most[v] = -INFINITY, sums[v] = ties[v] = 0.0f;
     for (int i = 0; i < LENGTH; ++i) {
         for (int v = 0; v < vectors; ++v) {
             PREFETCH(source + (i + 1) * STEP + v * WIDTH);
@@ -110,12 +113,13 @@ CPU_KERNEL void softmax_columns(SOFTMAX_ARGUMENTS, int count, int past_cache) {
     for (int i = 0; i < LENGTH; ++i) {
         for (int v = 0; v < vectors; ++v) {
             PREFETCH(source + i * STEP + (vectors + v) * WIDTH);  // the next strip, while memory would be idle
-            const floats shifted = kept[i * vectors + v] - most[v], power = exponential(shifted);
+            const floats shifted = SHIFTED(kept[i * vectors + v], most[v]), power = exponential(shifted);
             kept[i * vectors + v] = KEPT(shifted, power);
-            sums[v] += power;
+            sums[v] += TERM(shifted, power);
+            if (LOG) ties[v] += TIE(shifted);
         }
     }
-    for (int v = 0; v < vectors; ++v) sums[v] = FACTOR(sums[v]);
+    for (int v = 0; v < vectors; ++v) sums[v] = FACTOR(sums[v], ties[v]);
     for (int i = 0; i < LENGTH; ++i) {
         global TARGET_TYPE *row = target + i * INNER;
         if (past_cache && sizeof(TARGET_TYPE) == 4 && INNER % WIDTH == 0 && (size_t)row % sizeof(floats) == 0)
@@ -129,18 +133,19 @@ CPU_KERNEL void softmax_columns(SOFTMAX_ARGUMENTS, int count, int past_cache) {
 
 // Turns `length` vectors, with a line in each lane, into their results.
 INLINE void softmax_lanes(floats *values, int length) {
-    floats most = -INFINITY, sum = 0.0f;
+    floats most = -INFINITY, sum = 0.0f, ties = 0.0f;
     for (int i = 0; i < length; ++i) most = GREATER(values[i], most);
     for (int start = 0; start < length; start += SEGMENT) {
         floats part = 0.0f;
         for (int i = start; i < LESSER(start + SEGMENT, length); ++i) {
-            const floats shifted = values[i] - most, power = exponential(shifted);
+            const floats shifted = SHIFTED(values[i], most), power = exponential(shifted);
             values[i] = KEPT(shifted, power);
-            part += power;
+            part += TERM(shifted, power);
+            ties += TIE(shifted);
         }
         sum += part;
     }
-    const floats factor = FACTOR(sum);
+    const floats factor = FACTOR(sum, ties);
     for (int i = 0; i < length; ++i) values[i] = FINISH(values[i], factor);
 }
 

@@ -46,15 +46,22 @@ INLINE Summary load_held(floats *held, const global SOURCE_TYPE *line, int first
     return most;
 }
 
-// Turns `held` into what is kept, and gives the sum of the powers.
-INLINE Summary raise_held(floats *held, Summary most) {
+// Turns `held` into what is kept, gives the sum of the terms, and counts the ties.
+INLINE Summary raise_held(floats *held, Summary most, Summary *ties) {
     Summary sum = 0.0f;
     UNROLL for (int i = 0; i < HELD; ++i) {
-        const floats shifted = held[i] - most, power = exponential(shifted);
+        const floats shifted = SHIFTED(held[i], most), power = exponential(shifted);
         held[i] = KEPT(shifted, power);
-        sum += SUM_OF(power);
+        sum += SUM_OF(TERM(shifted, power));
+        if (LOG) *ties += SUM_OF(TIE(shifted));
     }
     return sum;
+}
+
+// Turns a sum and its ties, counted from `old`, into those that are counted from a maximum that may be greater.
+INLINE void rebase(Summary *sum, Summary *ties, Summary old, Summary most) {
+    *sum = (LOG ? *sum + (old < most ? *ties : 0.0f) : *sum) * exp(SHIFTED(old, most));
+    if (LOG) *ties = old < most ? 0.0f : *ties;
 }
 
 INLINE void store_held(const floats *held, Summary factor, global TARGET_TYPE *line, int first, int apart, int length,
@@ -74,6 +81,7 @@ TEAM_KERNEL void softmax_teams(SOFTMAX_ARGUMENTS, int across, int team_size, int
     source += source_offset + (int)(ALONG > 1 ? line * strides.s0 : SOURCE_OF(line));
     target += target_offset + (int)(ALONG > 1 ? line * LENGTH : TARGET_OF(line));
     floats held[HELD];
+    Summary ties = 0.0f;
 #if RESIDENT
     const Summary own_most = load_held(held, source, first, apart, length, source_step);
 #if EXCHANGE == BY_WARP && ALONG > 1
@@ -82,21 +90,23 @@ TEAM_KERNEL void softmax_teams(SOFTMAX_ARGUMENTS, int across, int team_size, int
         for (int at = team.member * 32; at < length; at += team.size * 32)
             __asm__ volatile("prefetch.global.L2 [%0];" ::"l"(source + lines_ahead * strides.s0 + at));
 #endif
-    const Summary sum = over_line(team, SUM, raise_held(held, over_line(team, GREATEST, own_most)));
-    store_held(held, FACTOR(sum), target, first, apart, length, target_step);
+    const Summary sum = over_line(team, SUM, raise_held(held, over_line(team, GREATEST, own_most), &ties));
+    store_held(held, FACTOR(sum, over_line(team, SUM, ties)), target, first, apart, length, target_step);
 #else
     Summary own_most = -FLT_MAX, own_sum = 0.0f;  // not -infinity, whose difference from itself is NaN
     for (int at = first; at < length; at += HELD * apart) {
         const Summary most = fmax(own_most, load_held(held, source, at, apart, length, source_step));
-        own_sum = own_sum * exp(own_most - most) + raise_held(held, most);
+        rebase(&own_sum, &ties, own_most, most);
+        own_sum += raise_held(held, most, &ties);
         own_most = most;
     }
     const Summary most = over_line(team, GREATEST, own_most);
-    const Summary factor = FACTOR(over_line(team, SUM, own_sum * exp(own_most - most)));
+    rebase(&own_sum, &ties, own_most, most);
+    const Summary sum = over_line(team, SUM, own_sum), factor = FACTOR(sum, over_line(team, SUM, ties));
     // Backwards, since the end of the line is likeliest to be in the cache still.
     for (int at = first + (LENGTH - 1) / (HELD * apart) * HELD * apart; at >= 0; at -= HELD * apart) {
         load_held(held, source, at, apart, length, source_step);
-        raise_held(held, most);
+        raise_held(held, most, &ties);
         store_held(held, factor, target, at, apart, length, target_step);
     }
 #endif

@@ -1,6 +1,7 @@
 // Puts each value of a plane where its mask points, among zeros. Of several for one place the last wins, and an
 // index of -1 points nowhere. A plane's `faults` is 1 if it has any other index outside the plane, otherwise 0.
-// A work-group of GROUP items owns one plane. Constants: MASK_TYPE, GROUP.
+// A work-group of GROUP items owns one plane. Constants: MASK_TYPE, GROUP, and IN_BLOB: indices count from
+// the first plane.
 #include "common.h"
 
 #define FOR_EACH(i, end) for (int i = get_local_id(0); i < (end); i += GROUP)
@@ -32,8 +33,9 @@ void unpool(TENSOR(const float, source), TENSOR(const MASK_TYPE, mask), int coun
 #endif
     bool fault = false;
     FOR_EACH(i, count) {
-        const bool inside = mask[i] >= 0 && mask[i] < places;
-        if (inside) PUT((int)mask[i], i);
+        const int first = IN_BLOB ? plane * places : 0;
+        const bool inside = mask[i] >= first && mask[i] < first + places;
+        if (inside) PUT(clamp((int)mask[i] - first, 0, places - 1), i);
         fault |= !inside && mask[i] != -1;
     }
     if (fault) atomic_xchg((global int *)faults, as_int(1.0f));

@@ -10,7 +10,7 @@
 typedef struct {
     floats *waiting;  // WRITER_ROOM vectors
     global char *target;  // where waiting[0] belongs
-    int item_size;  // 2 for halves; other types of 4 bytes pass as the bits of floats
+    int item_size;  // 1 for bytes and 2 for halves; other types of 4 bytes pass as the bits of floats
     int first, end;  // of the floats that wait
     bool past_cache;
 } Writer;
@@ -25,6 +25,7 @@ INLINE void write_singly(Writer *writer, int first, int end) {
     _Pragma("nounroll") for (int at = first; at < end; ++at) {
         const float value = ((float *)writer->waiting)[at];
         if (writer->item_size == 2) STORE(half, 1, value, (global half *)writer->target + at);
+        else if (writer->item_size == 1) writer->target[at] = (int)value;
         else ((global float *)writer->target)[at] = value;
     }
 }
@@ -38,6 +39,9 @@ INLINE void write_vectors(Writer *writer, int count) {
     }
     if (writer->item_size == 2)
         for (; at < count; ++at) STORE(half, WIDTH, writer->waiting[at], (global half *)writer->target + at * WIDTH);
+    else if (writer->item_size == 1)
+        for (; at < count; ++at)
+            ((global WIDE(char) *)writer->target)[at] = WIDE(convert_char)(WIDE(convert_int)(writer->waiting[at]));
     else if (writer->past_cache)
         for (; at < count; ++at) STORE_PAST_CACHE(writer->waiting[at], (global floats *)writer->target + at);
     else

@@ -62,7 +62,7 @@ def test_rooms_that_make_no_opencl_calls(room):
     assert not [path for path in SOURCES if room_of(path) == room and "pyopencl" in " ".join(imports(path))]
 
 
-@pytest.mark.parametrize("folder", ["convolution"])
+@pytest.mark.parametrize("folder", ["convolution", "pool", "roi", "softmax"])
 def test_the_files_of_an_op_do_not_import_each_other(folder):
     package = f"ocl4dnn.ops.{folder}."
     files = [path for path in (ROOT / "ocl4dnn" / "ops" / folder).glob("*.py") if path.stem != "__init__"]

@@ -139,7 +139,8 @@ class Pipeline:
         for node in executor_of(net).graph.nodes:
             node.states.forget()  # a recurrent layer must not remember the previous picture
         inputs = {**arrangement.other_inputs(values.shape[1:]), arrangement.input: values}
-        executor_of(net).run(inputs, arrangement.names)
+        with executor_of(net).stream:
+            executor_of(net).run(inputs, arrangement.names)
         return arrangement.divide({name: net.blobs[name].data for name in arrangement.names}, values.shape[0])
 
     def _safe_batch(self) -> int:

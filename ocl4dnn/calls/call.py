@@ -1,15 +1,15 @@
 """Runs one layer alone, on NumPy arrays or on pyopencl arrays."""
 
-import os
 import threading
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyopencl as cl
 
-from ocl4dnn.calls.host_call import HostCalls
+from ocl4dnn.calls.host_call import HostCall, HostLane
 from ocl4dnn.calls.prepared import remember
-from ocl4dnn.engine.arrays import as_floats, is_device_array
+from ocl4dnn.engine.arrays import as_dense, as_real, as_writable, is_device_array
 from ocl4dnn.engine.lowering import Lowerable
 from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.runtime.device import describe
@@ -22,9 +22,6 @@ if TYPE_CHECKING:
 
 
 _SEQUENCES = (tuple, list)
-_forks: list[None] = []  # cheaper to look at than the process id
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _forks.append(None))
 
 
 class Caller:
@@ -34,9 +31,9 @@ class Caller:
         self._device = device
         self._options = Options(candidate=candidate)
         self._lock = threading.RLock()
-        self._host: HostCalls | None = None
+        self._host: HostLane | None = None
         self._lanes: dict[cl.CommandQueue | cl.Context, Lane] = {}
-        self._device_calls: dict[Hashable, DeviceCall] = {}
+        self._calls: dict[Hashable, DeviceCall | HostCall] = {}
         self._weights: list[object] = []
 
     def __copy__(self) -> "Caller":
@@ -52,55 +49,72 @@ class Caller:
         return Caller, (name, self._options.candidate)
 
     def call(self, layer: Lowerable, bottom: tuple[Any, ...], out: Any) -> Any:
-        if _forks:
-            claim_process()
+        claim_process()
+        given = () if out is None else tuple(out) if isinstance(out, _SEQUENCES) else (out,)
+        arrays = bottom + given
         try:
             with self._lock:
                 if layer.blobs:
                     self._forget_if_edited(layer)
-                given = () if out is None else tuple(out) if isinstance(out, _SEQUENCES) else (out,)
-                arrays = bottom + given
-                known = self._device_calls.get(_device_form(arrays, given))
+                known = self._calls.get(_form(arrays, given))
                 results = known.run(arrays, given) if known else self._call_afresh(layer, bottom, given)
-        except cl.Error as error:  # from a repeated call, which has no time for `Device.explained`
+        except (cl.Error, MemoryError) as error:
             queue = next((array.queue for array in bottom if getattr(array, "queue", None)), self._device)
             raise open_device(queue).explain(error) from error
         return results[0] if len(results) == 1 else tuple(results)
+
+    def report_late_faults(self, layer: Lowerable) -> None:
+        """Wait for the calls so far, and raise what their kernels found."""
+        with self._lock:
+            for lane in self._lanes.values():
+                with lane.stream:
+                    lane.flag.report(layer, waits=True)
 
     def _forget_if_edited(self, layer: Lowerable) -> None:
         weights: list[object] = [blob.constant() for blob in layer.blobs]
         if weights != self._weights:
             self._weights = weights
-            self._device_calls.clear()
-            if self._host:
-                self._host.prepared.clear()
+            self._calls.clear()
 
-    def _call_afresh(self, layer: Lowerable, bottom: tuple[Any, ...], given: tuple[Any, ...]) -> Any:
-        on_device = [array for array in bottom + given if is_device_array(array)]
-        had_weights = bool(layer.blobs)
+    def _call_afresh(self, layer: Lowerable, bottom: Sequence[Any], given: tuple[Any, ...]) -> Sequence[Any]:
+        bottom, had_weights = layer.call_inputs(bottom), bool(layer.blobs)
+        on_device = [array for array in (*bottom, *given) if is_device_array(array)]
         try:
             if on_device:
                 return self._call_on_device(layer, bottom, given, self._lane(on_device))
-            self._host = self._host or HostCalls(Stream(self._device), self._options)
-            with self._host.stream.device.explained():
-                return self._host.call(layer, bottom, given)
+            return self._call_on_host(layer, bottom, given)
         finally:
             if layer.blobs and not had_weights:  # the first call makes them
                 self._weights = [blob.values.constant for blob in layer.blobs]
 
-    def _call_on_device(self, layer: Lowerable, bottom: tuple[Any, ...], given: tuple[Any, ...], lane: "Lane") -> Any:
+    def _call_on_host(self, layer: Lowerable, bottom: Sequence[Any], given: tuple[Any, ...]) -> Sequence[Any]:
+        sources = [as_real(values, layer.fail) for values in bottom]
+        targets = tuple(as_writable(array, layer.fail) for array in given)
+        arrays = (*sources, *targets)
+        if (form := _form(arrays, targets)) not in self._calls:
+            self._host = self._host or HostLane(Stream(self._device))
+            remember(self._calls, form, HostCall(layer, sources, targets, self._host, self._options))
+        results = self._calls[form].run(arrays, targets)
+        return given or results
+
+    def _call_on_device(
+        self, layer: Lowerable, bottom: Sequence[Any], given: tuple[Any, ...], lane: "Lane"
+    ) -> Sequence[Any]:
         from ocl4dnn.calls.device_call import DeviceCall
 
         for array in given:
             if not is_device_array(array):
                 layer.fail(f"out must be a pyopencl array, like the input, not {type(array).__name__}")
-        with lane.stream.device.explained():
-            sources = [item if is_device_array(item) else lane.upload(as_floats(item, layer.fail)) for item in bottom]
-            arrays = (*sources, *given)
-            form = _device_form(arrays, given)
-            if form not in self._device_calls:
-                remember(self._device_calls, form, DeviceCall(layer, sources, given, lane, self._options))
-            return self._device_calls[form].run(arrays, given)
+        items = [item if is_device_array(item) else as_real(item, layer.fail) for item in bottom]
+        read, _ = layer.call_dtypes(*([array.dtype.name for array in side] for side in (items, given)))
+        sources = [
+            item if is_device_array(item) else lane.upload(as_dense(item, np.dtype(dtype)))
+            for item, dtype in zip(items, read, strict=True)
+        ]
+        arrays = (*sources, *given)
+        if (form := _form(arrays, given)) not in self._calls:
+            remember(self._calls, form, DeviceCall(layer, sources, given, lane, self._options))
+        return self._calls[form].run(arrays, given)
 
     def _lane(self, arrays: Sequence[Any]) -> "Lane":
         """That of the first queue among the arrays, or else of the layer's own if it is in their context."""
@@ -116,14 +130,17 @@ class Caller:
         return self._lanes[key]
 
 
-def _device_form(arrays: tuple[Any, ...], given: tuple[Any, ...]) -> Hashable:
-    """All that a compiled call depends on, or None unless every array is on a device."""
+def _form(arrays: tuple[Any, ...], given: tuple[Any, ...]) -> Hashable:
+    """All that a compiled call depends on, or None if some array is neither NumPy's nor pyopencl's."""
     form: tuple[Any, ...] = (len(given),)
     try:
         for array in arrays:
+            if isinstance(array, np.ndarray):
+                form += array.shape, array.dtype
+                continue
             form += array.queue or array.context, array.shape, array.dtype, array.strides, array.offset
             for target in given:
                 form += (target.base_data == array.base_data,)
-    except AttributeError:  # not a pyopencl array
+    except AttributeError:
         return None
     return form

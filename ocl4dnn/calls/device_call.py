@@ -12,12 +12,13 @@ import numpy as np
 import pyopencl as cl
 
 from ocl4dnn.calls.lane import Lane
-from ocl4dnn.calls.prepared import Prepared, Tops, make_check, require_fit
-from ocl4dnn.engine.arrays import DTYPE_NAMES, View
+from ocl4dnn.calls.prepared import Prepared, Tops, make_check
+from ocl4dnn.engine.arrays import View
 from ocl4dnn.engine.compiled import CompiledOps
 from ocl4dnn.engine.lowering import Lowerable
 from ocl4dnn.engine.stream import Options
 from ocl4dnn.ops.pointwise import Pointwise
+from ocl4dnn.ops.tensor import ITEM_SIZES
 from ocl4dnn.runtime.memory import Array, download
 
 
@@ -30,22 +31,26 @@ class DeviceCall:
         self._layer: Lowerable = weakref.proxy(layer)
         self._lane = lane
         sources, targets = ([self._view(array) for array in arrays] for arrays in (bottom, given))
-        tops = Tops(layer, sources)
-        self._blanks: list[Callable[[], Any]] = []
+        tops = Tops(layer, bottom, given)
+        self._blanks: list[Callable[[Any], Any]] = []
         if layer.ends_on_host:
             targets = []
-        elif given:
-            require_fit(layer, given, tops.shapes, tops.dtypes)
-        else:
+        elif not given:
             targets = list(map(View.dense, tops.shapes, tops.dtypes))
             self._blanks = list(map(lane.blank, targets))
+        for view, dtype in zip((*sources, *targets), (*tops.read, *tops.dtypes), strict=False):
+            if view.dtype == "int64" and not (dtype == "int64" and view.tensor().is_dense):
+                layer.fail("of int64, a device array can only be a contiguous mask")
         overlaps = {
             (source, target)
             for source, read in enumerate(bottom)
             for target, write in enumerate(given[: len(targets)])
             if read.base_data == write.base_data
         }
-        self._prepared = Prepared(layer, sources, targets, lane.stream, options, overlaps)
+        self._prepared = Prepared(
+            self._layer, tops, sources, targets, lane.stream, options, overlaps, bool(layer.late_fault)
+        )
+        self._flag = lane.flag if layer.late_fault else None
         self._compiled, self._checks = self._prepared.compiled, self._prepared.checks
         self._needs_host = bool(self._compiled.needs_host or self._checks)
         self._has_other_queues = lane.is_private or any(array.queue != lane.queue for array in (*bottom, *given))
@@ -54,8 +59,8 @@ class DeviceCall:
         size = array.dtype.itemsize
         if array.context != self._lane.stream.device.context:
             self._layer.fail("the device arrays belong to different contexts")
-        if array.dtype not in DTYPE_NAMES:
-            self._layer.fail(f"a device array must be float32, float16 or int32, not {array.dtype}")
+        if array.dtype.name not in ITEM_SIZES or not array.dtype.isnative:
+            self._layer.fail(f"a device array must be float32, float16, int32, uint8, int8 or int64, not {array.dtype}")
         if any(step % size for step in (array.offset, *array.strides)):
             self._layer.fail(f"a device array's offset and strides must be multiples of its {size}-byte elements")
         shape, strides = tuple(map(int, array.shape)), tuple(int(step) // size for step in array.strides)
@@ -70,9 +75,11 @@ class DeviceCall:
             if array.events and array.events != lane.last_events and lane.has_foreign_events(array):
                 foreign = True
         if not given:
-            results = [make() for make in self._blanks]
+            results = [make(arrays[0].allocator) for make in self._blanks]
             for array in results:
                 buffers.append(array.base_data or lane.nothing)
+        if self._flag:
+            buffers.append(self._flag.next_use(self._layer))
         if foreign or self._needs_host:
             return self._run_with_waits(arrays, buffers, results, foreign)
         event = self._compiled.launch(lane.stream, buffers)
@@ -89,7 +96,7 @@ class DeviceCall:
         others = lane.wait_for_others(arrays) if foreign else None
         fetched = self._fetch_checked(arrays) if self._checks else []
         written = () if ends_on_host else results
-        event = self._compiled.launch(lane.stream, buffers[: len(buffers) - len(results) + len(written)])
+        event = self._compiled.launch(lane.stream, buffers[: len(buffers) - len(results)] if ends_on_host else buffers)
         if event is not None:
             lane.last_events = [event]
             for array in written:

@@ -1,95 +1,131 @@
-"""Calls of one layer on NumPy arrays. A device that shares the host's memory works on them where they lie."""
+"""Calls of one layer on NumPy arrays.
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+Small arrays are copied through memory that stays bound to the kernels, which is quicker than binding theirs. Large
+ones are worked on where they lie, if the device shares the host's memory.
+"""
+
+import math
+import weakref
+from collections.abc import Sequence
 
 import numpy as np
 import pyopencl as cl
 
-from ocl4dnn.calls.prepared import Prepared, Tops, make_check, remember, require_fit
-from ocl4dnn.engine.arrays import DTYPE_NAMES, View, as_floats
+from ocl4dnn.calls.prepared import Prepared, Tops, make_check, remember
+from ocl4dnn.engine.arrays import View, as_dense
 from ocl4dnn.engine.lowering import Lowerable
 from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.runtime import memory
-from ocl4dnn.runtime.memory import Array, Growing
+from ocl4dnn.runtime.memory import Array, Growing, Mirror
 from ocl4dnn.runtime.recycling import recycled_empty
 
+MOST_STAGED_BYTES = 64 << 10
 
-class HostCalls:
-    def __init__(self, stream: Stream, options: Options) -> None:
-        self.stream, self._options = stream, options
-        self._tops: dict[Hashable, Tops] = {}
-        self.prepared: dict[Hashable, Prepared] = {}
+
+class HostLane:
+    """What all of a layer's calls on the host share: a stream, and memory for the array at each position."""
+
+    def __init__(self, stream: Stream) -> None:
+        self.stream = stream
+        self._stages: dict[int, Mirror] = {}
         self._slots: dict[int, Growing] = {}
 
-    def call(self, layer: Lowerable, bottom: Sequence[Any], given: Sequence[Any]) -> Sequence[Array]:
-        sources = [as_floats(values, layer.fail) for values in bottom]
-        _require_writable(layer, given)
-        form = tuple([(array.shape, DTYPE_NAMES[array.dtype]) for array in sources])
-        if form not in self._tops:
-            remember(self._tops, form, Tops(layer, [View.dense(*item) for item in form]))
-        tops = self._tops[form]
-        if layer.ends_on_host:
-            targets = []
-        elif given:
-            require_fit(layer, given, tops.shapes, tops.dtypes)
-            targets = [_usable(array, sources) for array in given]
+    def stage(self, position: int) -> Mirror:
+        if position not in self._stages:
+            self._stages[position] = Mirror(self.stream.device, MOST_STAGED_BYTES)
+        return self._stages[position]
+
+    def place(self, position: int, array: Array, writable: bool) -> tuple[cl.Buffer, int]:
+        """A buffer for the array, and the element at which it starts there."""
+        device = self.stream.device
+        if device.shares_memory and array.size:
+            return memory.borrow(device, array, writable=writable)
+        if position not in self._slots:
+            self._slots[position] = Growing(device)
+        return self._slots[position].reserve(array.nbytes), 0
+
+
+class HostCall:
+    """A layer, ready for arrays with the shapes and types of these."""
+
+    def __init__(
+        self, layer: Lowerable, bottom: Sequence[Array], given: Sequence[Array], lane: HostLane, options: Options
+    ) -> None:
+        self._layer: Lowerable = weakref.proxy(layer)
+        self._lane, self._options, self._count = lane, options, len(bottom)
+        self._tops = tops = Tops(layer, bottom, given)
+        forms = [(array.shape, np.dtype(dtype)) for array, dtype in zip(bottom, tops.read, strict=True)]
+        if not layer.ends_on_host:
+            forms += zip(tops.shapes, map(np.dtype, tops.dtypes), strict=True)
+        self._forms = forms
+        self._by_offsets: dict[tuple[int, ...], Prepared] = {}
+        self._staged: list[Array] | None = None
+        if all(math.prod(shape) * dtype.itemsize <= MOST_STAGED_BYTES for shape, dtype in forms):
+            stages = list(map(lane.stage, range(len(forms))))
+            self._staged = [stage.view(*form) for stage, form in zip(stages, forms, strict=True)]
+            self._buffers, self._zeros = [stage.buffer for stage in stages], (0,) * len(forms)
+
+    def run(self, arrays: Sequence[Array], given: Sequence[Array]) -> Sequence[Array]:
+        """`arrays` are the bottoms followed by `given`."""
+        count, staged = self._count, self._staged
+        for array in given:
+            if not array.flags.writeable:
+                self._layer.fail("out is read-only")
+        if staged is None:
+            results = self._run_in_place(arrays[:count], given)
         else:
-            targets = list(map(recycled_empty, tops.shapes, tops.dtypes))
-        results = self._run(layer, form, sources, targets, given)
-        for array, result in zip(given, results, strict=False):
+            for position in range(count):
+                staged[position][...] = arrays[position]
+            results = self._launch(staged, self._buffers, self._zeros, given)
+            if not given:
+                return [result.copy() for result in results]
+        for array, result in zip(given, results):  # noqa: B905, since the keyword costs a fiftieth of a call
             if array is not result:
                 array[...] = result
         return given or results
 
-    def _run(
-        self, layer: Lowerable, form: Hashable, sources: list[Array], targets: list[Array], given: Sequence[Any]
+    def _run_in_place(self, bottom: Sequence[Array], given: Sequence[Array]) -> list[Array]:
+        arrays = [as_dense(array, dtype) for array, (_, dtype) in zip(bottom, self._forms, strict=False)]
+        for position, form in enumerate(self._forms[self._count :]):
+            is_usable = given and _can_take_results(given[position], arrays[: self._count])
+            arrays.append(given[position] if is_usable else recycled_empty(*form))
+        places = [self._lane.place(position, array, position >= self._count) for position, array in enumerate(arrays)]
+        buffers, offsets = zip(*places, strict=True)
+        return self._launch(arrays, buffers, offsets, given)
+
+    def _launch(
+        self, arrays: list[Array], buffers: Sequence[cl.Buffer], offsets: tuple[int, ...], given: Sequence[Array]
     ) -> list[Array]:
-        arrays, queue, count = [*sources, *targets], self.stream.queue, len(sources)
-        places = [self._place(index, array, writable=index >= count) for index, array in enumerate(arrays)]
-        buffers, offsets = [buffer for buffer, _ in places], tuple([offset for _, offset in places])
-        if (form, offsets) not in self.prepared:
-            views = [View.dense(a.shape, a.dtype.name, offset) for a, offset in zip(arrays, offsets, strict=True)]
-            prepared = Prepared(layer, views[:count], views[count:], self.stream, self._options)
-            remember(self.prepared, (form, offsets), prepared)
-        prepared = self.prepared[form, offsets]
+        stream, count = self._lane.stream, self._count
+        queue, device = stream.queue, stream.device
+        prepared = self._by_offsets.get(offsets) or self._prepare(offsets)
         for position, check in prepared.checks:
-            make_check(check, sources[position])
+            make_check(check, arrays[position])
         transfers: list[cl.Event | None] = []  # dropping one waits for it
         try:
-            if not self.stream.device.shares_memory:
-                transfers += [memory.upload(queue, *pair) for pair in zip(buffers, sources, strict=False)]
-            prepared.compiled.launch(self.stream, buffers)
-            if not self.stream.device.takes_pointers:
-                for array, (buffer, offset) in zip(targets, places[count:], strict=True):
+            if not (device.takes_pointers or (device.shares_memory and self._staged is None)):
+                transfers += [memory.upload(queue, buffers[position], arrays[position]) for position in range(count)]
+            prepared.compiled.launch(stream, buffers)
+            if not device.takes_pointers:
+                for array, buffer, offset in zip(arrays[count:], buffers[count:], offsets[count:], strict=True):
                     transfers.append(memory.download(queue, array, buffer, offset * array.itemsize))
         finally:
             queue.finish()  # also after a failure, since kernels may be using the caller's memory
-        if layer.ends_on_host:
-            return prepared.results_from_host(self.stream, given)
         if prepared.compiled.needs_host:
-            prepared.compiled.finish(self.stream)
-        return targets
+            if self._layer.ends_on_host:
+                return prepared.results_from_host(stream, given)
+            prepared.compiled.finish(stream)
+        return arrays[count:]
 
-    def _place(self, index: int, array: Array, *, writable: bool) -> tuple[cl.Buffer, int]:
-        device = self.stream.device
-        if device.shares_memory and array.size:
-            return memory.borrow(device, array, writable=writable)
-        if index not in self._slots:
-            self._slots[index] = Growing(device)
-        return self._slots[index].reserve(array.nbytes), 0
-
-
-def _require_writable(layer: Lowerable, given: Sequence[Any]) -> None:
-    for array in given:
-        if not isinstance(array, np.ndarray):
-            layer.fail(f"out must be a NumPy array, like the input, not {type(array).__name__}")
-        if not array.flags.writeable:
-            layer.fail("out is read-only")
+    def _prepare(self, offsets: tuple[int, ...]) -> Prepared:
+        views = [View.dense(shape, dtype.name, at) for (shape, dtype), at in zip(self._forms, offsets, strict=True)]
+        sides = views[: self._count], views[self._count :]
+        remember(self._by_offsets, offsets, Prepared(self._layer, self._tops, *sides, self._lane.stream, self._options))
+        return self._by_offsets[offsets]
 
 
-def _usable(out: Array, sources: list[Array]) -> Array:
-    """The array itself if kernels can write it while they read the sources, otherwise a stand-in."""
-    if out.flags.c_contiguous and out.flags.aligned and not any(np.may_share_memory(out, other) for other in sources):
-        return out
-    return recycled_empty(out.shape, out.dtype)
+def _can_take_results(out: Array, sources: list[Array]) -> bool:
+    """Whether kernels can write the array while they read the sources."""
+    return (
+        out.flags.c_contiguous and out.flags.aligned and not any(np.may_share_memory(out, other) for other in sources)
+    )

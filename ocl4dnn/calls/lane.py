@@ -1,5 +1,6 @@
 """One layer's use of one queue of the caller's: memory for results, and order with respect to other queues."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import pyopencl.array
 import pyopencl.tools
 
 from ocl4dnn.engine.arrays import View
+from ocl4dnn.engine.lowering import Lowerable
 from ocl4dnn.engine.stream import Stream
 from ocl4dnn.runtime import memory
 from ocl4dnn.runtime.device import Device
@@ -16,6 +18,7 @@ from ocl4dnn.runtime.internals import array_maker
 from ocl4dnn.runtime.memory import Array, Mirror
 
 _MOST_IDLE_RESULTS = 4
+_CALLS_BETWEEN_LOOKS = 32
 _COMPLETE = cl.command_execution_status.COMPLETE
 
 
@@ -35,12 +38,16 @@ class Lane:
         """The events that the last results were given, which are known to be this queue's."""
         self._landing: Mirror | None = None
 
-    def blank(self, view: View) -> Callable[[], Any]:
-        """A function that makes a new result of this form."""
+    @functools.cached_property
+    def flag(self) -> "Flag":
+        return Flag(self.stream)
+
+    def blank(self, view: View) -> Callable[[Any], Any]:
+        """A function that makes a new result of this form, with the input's allocator if that has one."""
         wrap, nbytes = array_maker(self.home, view.shape, view.dtype), view.tensor().nbytes
         if self.pool is not None:
             self.pool.free_held()  # sizes may have changed for good
-        return lambda: wrap(self._allocate(nbytes) if nbytes else None)
+        return lambda allocator: wrap((allocator or self._allocate)(nbytes) if nbytes else None, allocator)
 
     def _allocate(self, nbytes: int) -> Any:
         if (pool := self.pool) is None:
@@ -84,6 +91,37 @@ class Lane:
         self.queue.flush()
         for other in others:
             cl.enqueue_barrier(other, [event])
+
+
+class Flag:
+    """A number on the device that kernels raise for a fault. It is fetched now and then, and no call waits for that."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._queue, self._mirror = stream.queue, Mirror(stream.device, 4)
+        self._value, self._buffer = self._mirror.view((1,), np.int32), memory.allocate(stream.device, 4)
+        self._uses = 0
+        self._arrival: cl.Event | None = None
+        self._lower()
+
+    def _lower(self) -> None:
+        cl.enqueue_copy(self._queue, self._buffer, np.zeros(1, np.int32))
+
+    def next_use(self, layer: Lowerable) -> cl.Buffer:
+        self._uses += 1
+        if self._uses % _CALLS_BETWEEN_LOOKS == 0:
+            self.report(layer, waits=False)
+        return self._buffer
+
+    def report(self, layer: Lowerable, *, waits: bool) -> None:
+        if waits:
+            cl.enqueue_copy(self._queue, self._value, self._buffer)
+        if self._arrival and self._arrival.command_execution_status != _COMPLETE:
+            return
+        if row := int(self._value[0]):
+            self._value[0] = 0
+            self._lower()
+            layer.fail(str(layer.late_fault).format(row - 1))
+        self._arrival = None if waits else memory.download(self._queue, self._value, self._buffer)
 
 
 def _is_pooled(array: Any) -> bool:

@@ -1,6 +1,6 @@
 """A layer compiled for arrays of one form."""
 
-import weakref
+import warnings
 from collections.abc import Sequence, Set
 from typing import Any
 
@@ -22,40 +22,60 @@ MOST_FORMS = 64
 
 
 class Tops:
-    """The shapes and types of a layer's results. For a layer that ends on the host the shapes are a guess."""
+    """The shapes and types of a call's results. For a layer that ends on the host the shapes are a guess."""
 
-    def __init__(self, layer: Lowerable, sources: Sequence[View]) -> None:
-        self.shapes = list(layer.top_shapes([view.shape for view in sources]))
-        self.dtypes = layer.top_dtypes([_inner_dtype(view, takes_half=True) for view in sources])
+    def __init__(self, layer: Lowerable, bottom: Sequence[Any], given: Sequence[Any]) -> None:
+        self.shapes = list(layer.top_shapes([tuple(map(int, array.shape)) for array in bottom]))
+        self.read, self.dtypes = layer.call_dtypes(*([array.dtype.name for array in side] for side in (bottom, given)))
+        if given and not layer.ends_on_host:
+            require_fit(layer, given, self.shapes, self.dtypes)
 
 
 class Prepared:
-    """`compiled` takes the buffers of the sources, then those of the targets."""
+    """`compiled` takes the buffers of the sources, then those of the targets, then that of the flag if it has one."""
 
     def __init__(
         self,
         layer: Lowerable,
+        tops: Tops,
         sources: Sequence[View],
         targets: Sequence[View],
         stream: Stream,
         options: Options,
         overlaps: Set[tuple[int, int]] = frozenset(),
+        flagged: bool = False,
     ) -> None:
-        """`overlaps` holds the positions of each source and target that lie in one buffer."""
-        self._layer: Lowerable = weakref.proxy(layer)  # a cycle would keep device memory until the next collection
-        self._sources = sources
+        """`overlaps` holds the positions of each source and target that lie in one buffer.
+
+        The layer is a weak proxy, since a cycle would keep device memory until the next collection.
+        """
+        self._layer = layer
+        self._dtypes = tops.dtypes
         self._reads, self._writes = ([view.tensor() for view in views] for views in (sources, targets))
-        bottom = [Tensor.new(view.shape, _inner_dtype(view, layer.takes_half)) for view in sources]
-        dtypes = [view.dtype if layer.takes_half or view.dtype == "int32" else "float32" for view in targets]
-        _, top, lowered, *_ = lower_alone(layer, bottom, dtypes)
+        read, made = (
+            ["float32" if dtype == "float16" and not layer.takes_half else dtype for dtype in side]
+            for side in (tops.read, tops.dtypes)
+        )
+        bottom, flags = (
+            [Tensor.new(view.shape, dtype) for view, dtype in zip(sources, read, strict=True)],
+            [Tensor.new((1,), "int32")] * flagged,
+        )
+        _, top, lowered, *_ = lower_alone(layer, bottom, ["float32"] * len(made) if layer.ends_on_host else made, flags)
         self.checks: list[tuple[int, Check]] = []
         """Checks of a source as it is, by its position. The caller makes them, which needs no kernel."""
         ops = [op for op in lowered if not self._takes_over(op, bottom)]
         ops = [*map(Pointwise, self._reads, bottom), *ops, *map(Pointwise, top, self._writes)]
-        external = [tensor.storage for tensor in (*self._reads, *self._writes)]
+        external = [tensor.storage for tensor in (*self._reads, *self._writes, *flags)]
         self.compiled = CompiledOps(ops, external, stream.device, options)
         if any(self._overwrites_early(self._reads[source], self._writes[target]) for source, target in overlaps):
             self.compiled = CompiledOps(ops, external, stream.device, options, kept=[tensor.storage for tensor in top])
+        if options.candidate and all(bound.candidate != options.candidate for bound in self.compiled.bound):
+            self._warn_of_candidate(options.candidate, stream)
+
+    def _warn_of_candidate(self, name: str, stream: Stream) -> None:
+        ops = [bound.op for bound in self.compiled.bound]
+        if others := dict.fromkeys(item.name for op in ops for item in op.candidates(stream.device.capabilities)):
+            warnings.warn(f"no kernel {name!r} fits this call; the candidates are {', '.join(others)}", stacklevel=2)
 
     def _takes_over(self, op: Op, bottom: list[Tensor]) -> bool:
         for position, (tensor, read) in enumerate(zip(bottom, self._reads, strict=True)):
@@ -79,7 +99,7 @@ class Prepared:
 
     def results_from_host(self, stream: Stream, given: Sequence[Any]) -> list[Array]:
         """Wait for the kernels of a layer that ends on the host, and finish it."""
-        dtypes = Tops(self._layer, self._sources).dtypes
+        dtypes = self._dtypes
         made = self.compiled.finish(stream)
         made = [np.asarray(array, dtype) for array, dtype in zip(made, dtypes, strict=True)]
         if given:
@@ -107,10 +127,6 @@ def remember(memo: dict[Any, Any], key: Any, value: Any) -> None:
     memo[key] = value
     if len(memo) > MOST_FORMS:
         del memo[next(iter(memo))]
-
-
-def _inner_dtype(view: View, takes_half: bool) -> str:
-    return "float16" if takes_half and view.dtype == "float16" else "float32"
 
 
 def _placement(tensor: Tensor) -> tuple[str, Shape, int]:

@@ -13,8 +13,7 @@ from ocl4dnn.runtime.recycling import recycled_empty
 Fail = Callable[[str], NoReturn]
 
 _FLOAT32, _FLOAT16 = np.dtype(np.float32), np.dtype(np.float16)
-DTYPE_NAMES: dict[Any, str] = {_FLOAT32: "float32", _FLOAT16: "float16", np.dtype(np.int32): "int32"}
-"""The types that kernels read, in the host's byte order."""
+_DLPACK_ON_HOST = (1, 3, 11)  # plain, and pinned by CUDA or ROCm
 
 
 class View(NamedTuple):
@@ -40,15 +39,42 @@ def is_device_array(array: Any) -> bool:
     return module is not None and isinstance(array, module.Array)
 
 
-def as_floats(values: Any, fail: Fail) -> Array:
-    """Real numbers of any kind as a contiguous array of float32, or of float16 if they are that."""
+def as_real(values: Any, fail: Fail) -> Array:
+    """Real numbers of any kind as an array, which is over their own memory if they have any."""
     try:
-        array = np.asarray(values)
-    except (ValueError, TypeError) as error:
+        only_dlpack = hasattr(values, "__dlpack__") and not hasattr(values, "__array__")
+        array = np.from_dlpack(values) if only_dlpack else np.asarray(values)
+    except (ValueError, TypeError, RuntimeError, BufferError) as error:
+        _require_on_host(values, "the input", fail)
         fail(f"the input is not an array: {error}")
     if array.dtype.kind not in "biuf":
         fail(f"the input must hold real numbers, not {array.dtype}")
+    return array
+
+
+def as_floats(values: Any, fail: Fail) -> Array:
+    """Real numbers of any kind as a contiguous array of float32, or of float16 if they are that."""
+    array = as_real(values, fail)
     return as_dense(array, _FLOAT16 if array.dtype.char == "e" else _FLOAT32)
+
+
+def as_writable(out: Any, fail: Fail) -> Array:
+    """An array over the memory of anything that speaks DLPack or the buffer protocol."""
+    _require_on_host(out, "out", fail)
+    try:
+        array = np.asarray(memoryview(out)) if not hasattr(out, "__dlpack__") else out
+        array = array if isinstance(array, np.ndarray) else np.from_dlpack(array)
+    except (ValueError, TypeError, RuntimeError, BufferError):
+        fail(f"out must be a NumPy array or another array on the host, like the input, not {type(out).__name__}")
+    return array
+
+
+def _require_on_host(values: Any, what: str, fail: Fail) -> None:
+    if hasattr(values, "__dlpack_device__") and values.__dlpack_device__()[0] not in _DLPACK_ON_HOST:
+        fail(
+            f"{what} is in the memory of CUDA or another device, which OpenCL cannot reach; "
+            "copy it to the host, as with .cpu(), or use a pyopencl array"
+        )
 
 
 def as_dense(array: Array, dtype: np.dtype[Any] = _FLOAT32) -> Array:

@@ -18,10 +18,14 @@ class Lowerable(Protocol):
     @property
     def shares_bottom(self) -> bool: ...
     @property
+    def late_fault(self) -> str | None: ...
+    @property
     def blobs(self) -> Sequence[Any]: ...
     def top_shapes(self, bottom: Sequence[Shape], seed: int = 0) -> list[Shape]: ...
     def state_shapes(self, bottom: Sequence[Shape]) -> list[Shape]: ...
     def top_dtypes(self, bottom: Sequence[str]) -> list[str]: ...
+    def call_dtypes(self, bottom: Sequence[str], out: Sequence[str]) -> tuple[list[str], list[str]]: ...
+    def call_inputs(self, bottom: Sequence[Any]) -> Sequence[Any]: ...
     def ops(self, bottom: Sequence[Tensor], top: Sequence[Tensor], position: int = 0) -> list[Op]: ...
     def fail(self, cause: str) -> NoReturn: ...
 
@@ -36,11 +40,16 @@ class Lowered(NamedTuple):
     new_states: Sequence[Tensor] = ()
 
 
-def lower_alone(layer: Lowerable, bottom: Sequence[Tensor], top_dtypes: Sequence[str] | None = None) -> Lowered:
-    """A layer outside a net keeps no state, and its tensors may have other types than float32."""
+def lower_alone(
+    layer: Lowerable, bottom: Sequence[Tensor], top_dtypes: Sequence[str] | None = None, flags: Sequence[Tensor] = ()
+) -> Lowered:
+    """A layer outside a net keeps no state, and its tensors may have other types than float32.
+
+    A layer with a `late_fault` may be given a flag to raise, after its tops.
+    """
     shapes = layer.top_shapes([tensor.shape for tensor in bottom])
     top = list(map(Tensor.new, shapes, top_dtypes or layer.top_dtypes([tensor.dtype for tensor in bottom])))
-    return Lowered(bottom, top, layer.ops(bottom, top))
+    return Lowered(bottom, top, layer.ops(bottom, [*top, *flags]))
 
 
 class Lowering:

@@ -36,7 +36,6 @@ class BlobMemory:
         self._loan: Callable[[], Array | None] = _nothing
         self._device_array: Any = None
 
-    @property
     def is_held(self) -> bool:
         """Whether the caller has an array over the memory, or a view of one."""
         return self._loan() is not None
@@ -57,7 +56,7 @@ class BlobMemory:
         return np.ndarray(shape, np.float32, loan)
 
     def set(self, values: Array) -> None:
-        """Take the values of a dense array on the host."""
+        """Take the values of an array of real numbers on the host."""
         mirror = self._replace(4 * values.size)
         if self._stream.is_busy:
             self._stream.wait()
@@ -124,7 +123,7 @@ class BlobMemory:
 
     def _reserve(self, nbytes: int) -> Mirror:
         old = self._mirror
-        if old and nbytes <= old.nbytes and not (self.may_shrink and 2 * nbytes < old.nbytes and not self.is_held):
+        if old and nbytes <= old.nbytes and not (self.may_shrink and 2 * nbytes < old.nbytes and not self.is_held()):
             return old
         new = Mirror(self._stream.device, nbytes, pinned=self._pinned, wait=self._stream.queue.finish)
         if old:
@@ -176,7 +175,7 @@ class BlobStore:
 
         The pass stores all of them, since computing a feature afterwards would take a second pass every time.
         """
-        held = {memory for memory in self._taken if memory.is_held}
+        held = set(filter(BlobMemory.is_held, self._taken))
         watched = held | (self._taken & self._taken_before)
         self._taken_before, self._taken = self._taken, set(held)
         return held, watched

@@ -11,7 +11,7 @@ import numpy as np
 import pyopencl as cl
 
 from ocl4dnn.blob import require_storable
-from ocl4dnn.engine.arrays import as_dense, as_floats, is_device_array
+from ocl4dnn.engine.arrays import as_dense, as_real, is_device_array
 from ocl4dnn.engine.selection import BoundOp
 from ocl4dnn.engine.stream import Options, Stream, Timing
 from ocl4dnn.errors import Error, OutOfMemory
@@ -113,15 +113,18 @@ class Executor:
         if self.feed and first == 0:
             inputs = {**next(self.feed), **inputs}
         try:
-            with self.stream:
-                self._run(inputs, names, first, last if last >= 0 else len(self.graph.nodes) - 1, waits)
-        except OutOfMemory as error:
-            self._give_back_memory(error)
+            self._run(inputs, names, first, last if last >= 0 else len(self.graph.nodes) - 1, waits)
+        except (OutOfMemory, cl.Error, MemoryError) as error:
+            explained = error if isinstance(error, Error) else self.stream.device.explain(error)
+            if isinstance(explained, OutOfMemory):
+                self._give_back_memory(error)
             raise
 
     def _run(self, inputs: Mapping[str, Any], names: Sequence[str], first: int, last: int, waits: bool) -> None:
         store, stream = self.store, self.stream
-        arrays = {name: self._checked(name, values) for name, values in inputs.items()}
+        arrays = {}
+        for name in inputs:
+            arrays[name] = self._checked(name, inputs[name])
         if not self.parameters.complete:
             store.shapes.update((name, array.shape) for name, array in arrays.items())
             self.require_shapes()
@@ -133,7 +136,7 @@ class Executor:
             if memory.pending and memory.name not in arrays:
                 memory.pending(memory)
         for segment in segments:
-            segment.recompute.record(None, [])
+            segment.recompute.plan = None
         self.last_pass = segments
         try:
             for name, array in arrays.items():
@@ -143,8 +146,10 @@ class Executor:
             for segment in segments:
                 segment.run(watched, waits)
             if waits:
-                for memory in (*watched, *map(store.memories.__getitem__, names)):
+                for memory in watched:
                     memory.start_download()
+                for name in names:
+                    store.memories[name].start_download()
                 stream.wait()
             else:
                 stream.transfers.clear()
@@ -172,15 +177,17 @@ class Executor:
         return segments, sources
 
     def _checked(self, name: str, values: Any) -> Any:
-        """The values as a dense float32 array, on either side."""
+        """The values as an array of real numbers on the host, or a dense float32 one on the device."""
         shape = self.store.shapes[self.graph.require_blob(name)]
+        if type(values) is np.ndarray and values.shape == shape and values.dtype.kind == "f":
+            return values
         if is_device_array(values):
             if values.context != self.stream.queue.context:
                 self._fail(name, _OTHER_CONTEXT)
             if values.dtype != np.float32 or not values.flags.c_contiguous:
                 self._fail(name, "a device array must be float32 and C-contiguous")
         else:
-            values = as_floats(values, functools.partial(self._fail, name)).astype(np.float32, copy=False)
+            values = as_real(values, functools.partial(self._fail, name))
             if values.ndim < len(shape) and (1,) * (len(shape) - values.ndim) + values.shape == shape:
                 values = values.reshape(shape)  # pycaffe broadcasts, so scripts leave out leading axes of one
         if values.shape != shape:
@@ -189,10 +196,11 @@ class Executor:
 
     def _write(self, name: str, array: Array | Any) -> None:
         memory = self.store.memories[name]
-        self.store.shapes[name] = tuple(map(int, array.shape))
         if isinstance(array, np.ndarray):
+            self.store.shapes[name] = array.shape
             memory.set(array)
             return
+        self.store.shapes[name] = tuple(map(int, array.shape))
         source, buffer = array.base_data, memory.to_write(array.nbytes)
         if array.size and (source is not buffer or array.offset):
             is_pointer = not isinstance(source, cl.MemoryObjectHolder)
@@ -202,7 +210,7 @@ class Executor:
             if is_pointer:
                 copy.wait()  # no driver keeps shared virtual memory alive for a buffer over it
 
-    def _give_back_memory(self, error: OutOfMemory) -> None:
+    def _give_back_memory(self, error: Exception) -> None:
         """A smaller batch should find room, even one that is tried while the error is being handled."""
         for link in filter(None, (error, error.__cause__)):
             traceback.clear_frames(link.__traceback__)

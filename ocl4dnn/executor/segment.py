@@ -89,7 +89,7 @@ class Segment:
     def _source(self, memory: BlobMemory, nbytes: int, is_read_later: bool) -> Buffer:
         buffer = memory.to_read(nbytes)
         # No op writes what it reads, and a write through an array that the caller holds comes without warning.
-        if memory in self.written or (is_read_later and memory.is_held and self._store.stream.device.shares_memory):
+        if memory in self.written or (is_read_later and memory.is_held() and self._store.stream.device.shares_memory):
             return self.recompute.copy_of(memory, nbytes)
         if is_read_later:
             memory.readers[self.recompute.reader] = buffer

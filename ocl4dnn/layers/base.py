@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
+from google.protobuf import text_format
 
 from ocl4dnn.blob import Blob, ParamBlob, require_storable
 from ocl4dnn.calls.call import Caller
@@ -74,11 +75,13 @@ class Layer:
     """The last op is a `Host` op, which makes the tops. `reshape` then gives the shapes to assume until it has run."""
     takes_half: ClassVar[bool] = False
     """Its ops take float16 tensors. Other layers are given float32 copies."""
+    late_fault: str | None = None
+    """What to say, in a later call on device arrays, of the row whose number plus one its kernels left in a flag."""
 
     def __init__(
         self, *, device: DeviceChoice = None, candidate: str | None = None, tops: int | None = None, **fields: Any
     ) -> None:
-        message = layer_message(self.type, self.param_field, fields)
+        message = layer_message(self.type, self.param_field, fields, self._keywords)
         self._start(message, self.type, self._usual_top_count() if tops is None else tops)
         self._caller = Caller(device, candidate)
 
@@ -89,6 +92,14 @@ class Layer:
         layer._start(spec.message(), spec.where, len(spec.tops) or cls._usual_top_count())
         layer._caller = Caller(device, None)
         return layer
+
+    @classmethod
+    def _keywords(cls) -> list[str]:
+        """The keywords that its constructor spells out, if it does."""
+        import inspect
+
+        parameters = inspect.signature(cls.__init__).parameters
+        return [name for name in parameters if name not in ("self", "unknown")] * ("unknown" in parameters)
 
     @classmethod
     def _usual_top_count(cls) -> int:
@@ -111,6 +122,10 @@ class Layer:
         described = self.message.SerializePartialToString(), self.where, self.top_count
         weights = [blob.peek() for blob in self.blobs]
         return _restore, (builtins.type(self), self._settings, described, weights, copy.copy(self._caller))
+
+    def __repr__(self) -> str:
+        fields = text_format.MessageToString(self.param, as_one_line=True) if self.param_field else ""
+        return f"<{' '.join(filter(None, (self.type, self.name and repr(self.name), fields)))}>"
 
     def setup(self) -> None:
         """Read and check `self.param`, once."""
@@ -143,6 +158,15 @@ class Layer:
         """The element types of the tops when the layer is called alone. In a net every blob is float32."""
         return [bottom[0] if bottom else "float32"] * self.top_count
 
+    def call_dtypes(self, bottom: Sequence[str], out: Sequence[str]) -> tuple[list[str], list[str]]:
+        """For a call on arrays of these types, the types that it reads them as and those of its results."""
+        read = ["float16" if dtype == "float16" else "float32" for dtype in bottom]
+        return read, self.top_dtypes(read)
+
+    def call_inputs(self, bottom: Sequence[Any]) -> Sequence[Any]:
+        """The bottoms of a call, for a type that takes them in other forms than arrays too."""
+        return bottom
+
     def arrange_stored(self, stored: Sequence[StoredBlob], params: Sequence[Param]) -> Sequence[StoredBlob]:
         """A caffemodel's blobs in the order and shapes of `params`, for types that forks store in several ways."""
         return stored
@@ -154,6 +178,11 @@ class Layer:
         """A field of the parameter message, or None if the prototxt leaves it out."""
         message = self.param if message is None else message
         return getattr(message, field) if message.HasField(field) else None
+
+    def enum(self, field: str) -> str:
+        """The name of the value of an enum in the parameter message."""
+        values = self.param.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number
+        return str(values[getattr(self.param, field)].name)
 
     def require_axis(self, axis: int, shape: Shape, name: str = "axis") -> int:
         """The axis, counted from the front."""

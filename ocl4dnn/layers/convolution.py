@@ -9,11 +9,12 @@ import numpy as np
 from ocl4dnn.layers.base import Count, Layer, Param
 from ocl4dnn.layers.lowering import Ops
 from ocl4dnn.layers.registry import register
-from ocl4dnn.layers.taps import Axis, Taps, unfold
+from ocl4dnn.layers.window import Window, unfold
 from ocl4dnn.ops import convolution
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Array, Constant, Derived, filled, reshaped
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
+from ocl4dnn.ops.window import Axis
 
 
 class Linear(Layer):
@@ -41,7 +42,7 @@ class Convolution(Linear):
 
     def setup(self) -> None:
         super().setup()
-        self.taps = Taps(self, self.transposed)
+        self.window = Window(self, self.transposed)
 
     def outputs_and_groups(self, channels: int) -> tuple[int, int]:
         return self.param.num_output, self.param.group
@@ -50,13 +51,13 @@ class Convolution(Linear):
         channels = bottom[0][self.param.axis]
         outputs, groups = self.outputs_and_groups(channels)
         leading = (channels, outputs // groups) if self.transposed else (outputs, channels // groups)
-        return self.weights_and_bias((*leading, *(axis.kernel for axis in self.taps.axes(bottom[0]))), outputs)
+        return self.weights_and_bias((*leading, *(axis.kernel for axis in self.window.axes(bottom[0]))), outputs)
 
     def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
         if len(bottom) != self.top_count:
             self.fail(f"it needs a top for each bottom, but has {self.top_count} for {len(bottom)}")
         self.require_equal_shapes(bottom)
-        axes = self.taps.axes(bottom[0])
+        axes = self.window.axes(bottom[0])
         channels = bottom[0][self.param.axis]
         if not channels:
             self.fail(f"the bottom of {format_shape(bottom[0])} has no channels")
@@ -69,7 +70,7 @@ class Convolution(Linear):
         ops = Ops()
         shape = bottom[0].shape
         batch, channels = math.prod(shape[: self.param.axis]), shape[self.param.axis]
-        axes = self.taps.axes(shape)
+        axes = self.window.axes(shape)
         *depths, rows, columns = [Axis()] * (2 - len(axes)) + axes
         for source, target in zip(bottom, top, strict=True):
             if depths:
@@ -127,7 +128,7 @@ class ConvolutionDepthwise(Convolution):
     """Each channel is a group, whatever `group` says."""
 
     def setup(self) -> None:
-        self.taps = Taps(self)
+        self.window = Window(self)
 
     def outputs_and_groups(self, channels: int) -> tuple[int, int]:
         return self.param.num_output or channels, channels
@@ -140,15 +141,15 @@ class Im2col(Layer):
     param_field = "convolution_param"
 
     def setup(self) -> None:
-        self.taps = Taps(self)
+        self.window = Window(self)
 
     def reshape(self, bottom: Sequence[Shape]) -> list[Shape]:
-        axes = self.taps.axes(bottom[0])
+        axes = self.window.axes(bottom[0])
         channels = bottom[0][self.param.axis] * math.prod(axis.kernel for axis in axes)
         return [(*bottom[0][: self.param.axis], channels, *(axis.output for axis in axes))]
 
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
-        ops, axes = Ops(), self.taps.axes(bottom[0].shape)
+        ops, axes = Ops(), self.window.axes(bottom[0].shape)
         plane = math.prod(axis.size for axis in axes)
         unfold(ops, bottom[0].reshape(bottom[0].size // plane, plane, 1), axes, into=top[0])
         return ops

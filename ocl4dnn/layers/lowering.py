@@ -68,12 +68,12 @@ class Ops(list[Op]):
         return picked.reshape(*source.shape[:axis], size, *source.shape[axis + 1 :])
 
 
-def unpool(source: Tensor, mask: Tensor, target: Tensor) -> list[Op]:
+def unpool(source: Tensor, mask: Tensor, target: Tensor, *, in_blob: bool = False) -> list[Op]:
     """Each value goes where the mask points in its plane, and an index outside it is an error."""
     plane = format_shape(target.shape[2:])
     cause = f"the mask points outside a top plane of {plane}; it must have the size that was pooled"
     faults = Tensor.new(source.shape[:2])
-    return [Unpool(source, mask, target, faults), Check(faults, lambda found: cause if found.any() else None)]
+    return [Unpool(source, mask, target, faults, in_blob), Check(faults, lambda found: cause if found.any() else None)]
 
 
 def around(tensor: Tensor, axis: int, end: int | None = None) -> Tensor:

@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from ocl4dnn.model.layer_spec import LayerSpec
-from ocl4dnn.model.schema import Message
+from ocl4dnn.model.window import setting
 from ocl4dnn.model.wording import quoted
 
 _CONVOLUTIONS = {"Convolution", "ConvolutionDepthwise", "DepthwiseConvolution", "Deconvolution"}
@@ -103,28 +103,18 @@ def _axes_after(spec: LayerSpec, axes: tuple[_Axis, ...]) -> tuple[_Axis, ...] |
         offsets = _pair(list(layer.crop_param.offset)[-2:], 0)
         offsets[0] *= layer.crop_param.axis not in (3, -1)
         return tuple(axis.through(1, Fraction(offset)) for axis, offset in zip(axes, offsets, strict=True))
-    if layer and spec.type in _CONVOLUTIONS:
-        param = layer.convolution_param
-        dilations = _pair(list(param.dilation), param.hole or 1)
-    elif layer and spec.type == "Pooling":
-        param, dilations = layer.pooling_param, [1, 1]
-    else:
+    if not layer or spec.type not in (*_CONVOLUTIONS, "Pooling"):
         return None
-    kernels, strides = _setting(param, "kernel_size", "kernel", 0), _setting(param, "stride", "stride", 1)
+    param = layer.pooling_param if spec.type == "Pooling" else layer.convolution_param
+    defaults = {"kernel_size": 0, "stride": 1, "pad": 0, "dilation": 1}
+    kernels, strides, pads, dilations = (_pair(setting(param, *item), 0) for item in defaults.items())
     if 0 in kernels + strides:
         return None
-    windows = zip(axes, kernels, strides, _setting(param, "pad", "pad", 0), dilations, strict=True)
+    windows = zip(axes, kernels, strides, pads, dilations, strict=True)
     return tuple(
         axis.through(stride, Fraction(dilation * (kernel - 1), 2) - pad, spec.type == "Deconvolution")
         for axis, kernel, stride, pad, dilation in windows
     )
-
-
-def _setting(param: Message, field: str, prefix: str, default: int) -> list[int]:
-    if param.HasField(f"{prefix}_h") or param.HasField(f"{prefix}_w"):
-        return [getattr(param, f"{prefix}_h"), getattr(param, f"{prefix}_w")]
-    value = getattr(param, field)
-    return _pair([value] if isinstance(value, int) else list(value), default)
 
 
 def _pair(values: list[int], default: int) -> list[int]:

@@ -1,6 +1,6 @@
 """Building a layer's message from Python keywords."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,22 @@ from ocl4dnn.model.schema import Field, Message
 from ocl4dnn.model.wording import printable
 
 
-def layer_message(type_name: str, param_field: str | None, fields: Mapping[str, Any]) -> Message:
+def layer_message(
+    type_name: str, param_field: str | None, fields: Mapping[str, Any], keywords: Callable[[], list[str]] = list
+) -> Message:
     """A LayerParameter of the given type whose `param_field` holds `fields`, named as in a prototxt.
 
     Enums go by name, a repeated field takes one value or several, a message takes a mapping, and None is left out.
+    `keywords` gives the names to offer for a wrong one, where they are not just the fields.
     """
     layer = schema.message_class("LayerParameter")(type=type_name)
     if param_field:
         if param_field not in layer.DESCRIPTOR.fields_by_name:
             raise Error(f"{type_name}: {unknown_field(param_field, 'a layer', layer.DESCRIPTOR)}")
+        param = getattr(layer, param_field).DESCRIPTOR
+        for name in (name for name in fields if name not in param.fields_by_name):
+            right = ", ".join(keywords() or param.fields_by_name)
+            raise Error(f"{type_name}: {unknown_field(name, param_field, param)} (the keywords are {right})")
         _assign_all(getattr(layer, param_field), fields, param_field, type_name)
     elif fields:
         raise Error(f"{type_name}: takes no parameters, but got {', '.join(fields)}")

@@ -79,6 +79,7 @@ SIGN = Function("sign", "sign(x)", onnx="Sign(x)")
 CEIL = Function("ceil", "ceil(x)", onnx="Ceil(x)")
 FLOOR = Function("floor", "floor(x)", onnx="Floor(x)")
 ROUND = Function("round", "rint(x)", onnx="Round(x)")  # a half goes to the even side
+ROUND_AWAY = Function("round_away", "round(x)", onnx="Sign(x) * Floor(Abs(x) + 0.5)")
 ERF = Function("erf", "erf(x)", onnx="Erf(x)")
 SIN = Function("sin", "sin(x)", onnx="Sin(x)")
 COS = Function("cos", "cos(x)", onnx="Cos(x)")

@@ -17,7 +17,7 @@ def interleaving(
     """A candidate, if the copy deals a few runs out in turn. The strides are the target's and the source's."""
     ways, length, rows = (*sizes, 1)[:3]
     to, of = ((*steps, 0) for steps in strides)
-    same_floats = source.dtype == target.dtype != "int32"
+    same_floats = source.dtype == target.dtype and source.dtype.startswith("float")
     if len(sizes) > 3 or ways > _MOST_WAYS or length < 4 or to[:2] != (1, ways) or of[1] != 1 or not same_floats:
         return
     width = min(device.vector_width, 1 << length.bit_length() - 1)

@@ -10,7 +10,7 @@ from ocl4dnn.errors import Error
 from ocl4dnn.ops.base import Argument, Candidate, Launch, Layout, Op, per_element
 from ocl4dnn.ops.interleave import interleaving
 from ocl4dnn.ops.steps import Step, chain_code, operand_tensors
-from ocl4dnn.ops.tensor import Shape, Tensor, ceil_div
+from ocl4dnn.ops.tensor import ITEM_SIZES, Shape, Tensor, ceil_div
 from ocl4dnn.ops.transpose import transposing
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import specialise
@@ -74,6 +74,7 @@ class Pointwise(Op):
             generated=chain_code(self.steps, kinds[2:], {1, width}),
             SOURCE_TYPE="float" if exact_ints else self.source.ctype,
             TARGET_TYPE="float" if exact_ints else self.target.ctype,
+            BYTES=any(ITEM_SIZES[tensor.dtype] == 1 for tensor in (self.source, self.target)),
             SOURCE_KIND=kinds[1],
             WIDTH=width,
             TILED=tiled,

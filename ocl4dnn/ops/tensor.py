@@ -11,8 +11,8 @@ Shape = tuple[int, ...]
 MOST_ELEMENTS = 2**31 - 2**16
 """Kernels index with `int`, and may look a little past the end."""
 
-_C_TYPES = {"float32": "float", "float16": "half", "int32": "int", "uint8": "uchar"}
-ITEM_SIZES = {"float32": 4, "float16": 2, "int32": 4, "uint8": 1}
+_C_TYPES = {"float32": "float", "float16": "half", "int32": "int", "int64": "long", "uint8": "uchar", "int8": "char"}
+ITEM_SIZES = {"float32": 4, "float16": 2, "int32": 4, "int64": 8, "uint8": 1, "int8": 1}
 
 
 def round_up(value: int, multiple: int) -> int:

@@ -17,7 +17,12 @@ def transposing(
     columns, rows, matrices = (*sizes, 1)[:3]
     to, of = ((*steps, 0) for steps in strides)
     swaps = len(sizes) <= 3 and to[0] == of[1] == 1 and of[0] > 1
-    if swaps and min(columns, rows) >= device.vector_width and source.dtype == target.dtype != "int32":
+    if (
+        swaps
+        and min(columns, rows) >= device.vector_width
+        and source.dtype == target.dtype
+        and source.dtype.startswith("float")
+    ):
         program = specialise("transpose.cl", TYPE=source.ctype, WIDTH=device.vector_width, SIDE=_SIDE)
         arguments: list[Argument] = [columns, rows, source, of[0], of[2], target, to[1], to[2]]
         grid = ceil_div(columns, _SIDE), ceil_div(rows, _SIDE), matrices

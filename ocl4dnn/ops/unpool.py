@@ -21,6 +21,8 @@ class Unpool(Op):
     target: Tensor
     faults: Tensor
     """For each plane, whether an index was outside it."""
+    in_blob: bool = False
+    """Indices count from the start of the target, not of their plane."""
 
     writes: ClassVar[tuple[str, ...]] = ("target", "faults")
     positions: ClassVar[tuple[str, ...]] = ("mask",)
@@ -31,7 +33,7 @@ class Unpool(Op):
         yield Candidate("universal", partial(self._launches, 1))
 
     def _launches(self, group: int) -> list[Launch]:
-        source = specialise("unpool.cl", MASK_TYPE=self.mask.ctype, GROUP=group)
+        source = specialise("unpool.cl", MASK_TYPE=self.mask.ctype, GROUP=group, IN_BLOB=self.in_blob)
         count, places = (math.prod(tensor.shape[2:]) for tensor in (self.source, self.target))
         arguments: list[Argument] = [self.source, self.mask, count, self.target, places, self.faults]
         return [Launch(source, "unpool", arguments, (self.faults.size * group,), (group,))]

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from ocl4dnn.errors import Error
-from ocl4dnn.model import Message, schema
+from ocl4dnn.model import schema
+from ocl4dnn.model.window import setting
 from ocl4dnn.pycaffe.net_spec import Function, Top, fill_layer, layers
 
 Map = tuple[int | None, Any, Any]
@@ -45,21 +46,15 @@ def coord_map(fn: Function) -> Map:
         return layer.crop_param.axis - 1, 1, -np.array(layer.crop_param.offset or [0], int)
     is_pooling = fn.type_name == "Pooling"
     param = layer.pooling_param if is_pooling else layer.convolution_param
-    kernel, stride, pad = _sizes(param, "kernel_size", 0), _sizes(param, "stride", 1), _sizes(param, "pad", 0)
+    defaults = {"kernel_size": 0, "stride": 1, "pad": 0, "dilation": 1}
+    kernel, stride, pad, dilation = (np.array(setting(param, *item)) for item in defaults.items())
     if not kernel.all():
         raise UndefinedMapException(f"a {fn.type_name} without a kernel size has no coordinate map")
-    axis, dilation = (1, 1) if is_pooling else (param.axis, np.array(param.dilation or [1], int))
+    axis = 1 if is_pooling else param.axis
     first_centre = (kernel - 1) * dilation / 2 - pad
     if fn.type_name == "Deconvolution":
         return axis, stride, first_centre
     return axis, 1 / stride, -first_centre / stride
-
-
-def _sizes(param: Message, name: str, default: int) -> Any:
-    sides = [f"{name.removesuffix('_size')}_{side}" for side in "hw"]
-    if any(map(param.HasField, sides)):
-        return np.array([getattr(param, side) for side in sides])
-    return np.array(getattr(param, name) or default, int, ndmin=1)
 
 
 def compose(base_map: Map, next_map: Map) -> Map:

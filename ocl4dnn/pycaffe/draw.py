@@ -8,6 +8,7 @@ from typing import Any
 from ocl4dnn.errors import BadValue, Error
 from ocl4dnn.files.atomic import atomic_write
 from ocl4dnn.model import Message, quoted
+from ocl4dnn.model.window import setting
 from ocl4dnn.model.wording import escaped
 
 _COLOURS = {"Convolution": "#f4a6a0", "Deconvolution": "#f4a6a0", "Pooling": "#f9d28c", "InnerProduct": "#d5b3f0"}
@@ -86,9 +87,7 @@ def _label(layer: Message) -> list[str]:
 
 
 def _sizes(param: Message, field: str, usual: int) -> str:
-    sides = [f"{field.removesuffix('_size')}_{side}" for side in "hw"]
-    sizes = [getattr(param, side) for side in sides] if any(map(param.HasField, sides)) else getattr(param, field)
-    return str(sizes) if isinstance(sizes, int) else "x".join(map(str, sizes or [usual]))
+    return "x".join(map(str, setting(param, field, usual)))
 
 
 def _text(*parts: str, separator: str = "") -> str:

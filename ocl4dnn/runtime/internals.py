@@ -36,21 +36,20 @@ def clear_argument(kernel: cl.Kernel, position: int) -> None:
         kernel.set_arg(position, None)
 
 
-def array_maker(queue: cl.CommandQueue, shape: tuple[int, ...], dtype: DTypeLike) -> Callable[[Any], Any]:
-    """A function that wraps a buffer, or None if the shape is empty, in a new `pyopencl.array.Array`.
+def array_maker(queue: cl.CommandQueue, shape: tuple[int, ...], dtype: DTypeLike) -> Callable[[Any, Any], Any]:
+    """A function that makes a `pyopencl.array.Array` of a buffer, or None if the shape is empty, and an allocator.
 
     It copies the attributes of one array, because the constructor takes longer than several launches.
     """
     kind = importlib.import_module("pyopencl.array").Array
     attributes = _private(kind(queue, shape, dtype, allocator=lambda _: None), "__dict__") or {}
     if not {"base_data", "events", "allocator"} <= attributes.keys():
-        return lambda data: kind(queue, shape, dtype, data=data)
-    attributes["allocator"] = None
+        return lambda data, allocator: kind(queue, shape, dtype, allocator=allocator, data=data)
 
-    def clone(data: Any) -> Any:
+    def clone(data: Any, allocator: Any) -> Any:
         array = object.__new__(kind)
         array.__dict__ = attributes.copy()
-        array.events, array.base_data = [], data
+        array.events, array.base_data, array.allocator = [], data, allocator
         return array
 
     return clone

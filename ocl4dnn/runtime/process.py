@@ -14,16 +14,15 @@ from collections.abc import Callable, Iterator
 from ocl4dnn.errors import Error
 from ocl4dnn.runtime.internals import never_release_objects
 
-_owner: int | None = None
+_is_claimed = _is_refused = False
 _Action = ctypes.c_void_p * 32  # room for any system's `struct sigaction`, which begins with the handler
 
 
 def claim_process() -> None:
     """Note that this process uses OpenCL, and refuse in a forked child of one that did."""
-    global _owner
-    if _owner is None:
-        _owner = os.getpid()
-    elif _owner != os.getpid():
+    global _is_claimed
+    _is_claimed = True
+    if _is_refused:
         raise Error(
             "this process was forked after its parent had used OpenCL, which cannot work; "
             'start workers with multiprocessing.get_context("spawn")'
@@ -37,8 +36,10 @@ def _libc() -> ctypes.CDLL:
 
 def _keep_child_from_driver() -> None:
     """NVIDIA's driver crashes when a forked child releases anything. Intel's waits at exit for the parent's kernels."""
-    if _owner is None:
+    global _is_refused
+    if not _is_claimed:
         return
+    _is_refused = True
     never_release_objects()
     # Exit handlers run in reverse. So Python ends as usual, C's streams are flushed, and no library is unloaded.
     if hasattr(_libc(), "on_exit"):

@@ -12,9 +12,13 @@ _MOST_THREADS = 8
 
 
 def fill(target: Array, values: Array) -> None:
-    """`target[...] = values`, for dense arrays of one shape. One core takes longer for a batch than a GPU for a net."""
-    threads = min(target.nbytes // _BYTES_PER_THREAD, _MOST_THREADS)
-    if threads < 2 or (threads := min(threads, os.cpu_count() or 1)) < 2 or np.may_share_memory(target, values):
+    """`target[...] = values`, for a dense target. One core takes longer for a batch than a GPU for a net."""
+    threads = target.nbytes // _BYTES_PER_THREAD
+    if (
+        threads < 2
+        or (threads := min(threads, _MOST_THREADS, os.cpu_count() or 1)) < 2
+        or np.may_share_memory(target, values)
+    ):
         target[...] = values
         return
     with ThreadPoolExecutor(threads) as pool:

@@ -127,7 +127,7 @@ def test_out_may_overlap_the_input(relu, queue, on_device, shift):
 def test_elementwise_work_in_place_is_one_kernel(relu, queue):
     x = to_device(queue, X)
     relu(x, out=x)
-    (call,) = relu._caller._device_calls.values()
+    (call,) = relu._caller._calls.values()
     assert len(call._prepared.compiled.bound) == 1
 
 
@@ -167,7 +167,7 @@ def test_the_wrong_out_is_refused(pool, queue):
         (X, np.broadcast_to(right, right.shape), "read-only"),
         (to_device(queue, X), right, "must be a pyopencl array"),
         (to_device(queue, X), to_device(queue, right.astype(np.float16)), "not float16"),
-        (to_device(queue, X.astype(float)), None, "must be float32, float16 or int32, not float64"),
+        (to_device(queue, X.astype(float)), None, "must be float32, float16, int32, .*, not float64"),
     ]:
         with pytest.raises(ocl4dnn.Error, match=complaint):
             pool(x, out=out)
@@ -267,7 +267,7 @@ def test_nothing_piles_up(relu, queue):
     for size in range(1, MOST_FORMS + 10):
         relu(x[:size]), relu(on_device[:size])
     caller = relu._caller
-    assert len(caller._device_calls) == len(caller._host.prepared) == MOST_FORMS
+    assert len(caller._calls) == MOST_FORMS
     results = [relu(on_device) for _ in range(50)]
     del results
     out = relu(on_device)

@@ -61,6 +61,8 @@ LAYERS = [  # Types, bottoms, tops and fields.
     ("Pooling", "x", 2, "kernel_size: 3 stride: 2 pad: 1"),
     ("Pooling", "x", 1, "pool: AVE kernel_h: 2 kernel_w: 3"),
     ("NdPooling", "video", 1, "kernel_shape { dim: 2 dim: 2 dim: 2 }"),
+    ("Pooling", "video", 1, "pool: LP p: 3 kernel_size: 2 dilation: 2 pad_end: 1"),
+    ("Unpool", "x y", 1, "kernel_size: 2 stride: 2"),
     ("SPP", "x", 1, "pyramid_height: 2"),
     ("ROIPooling ROIAlign", "x rois", 1, "pooled_h: 2 pooled_w: 3 spatial_scale: 0.5"),
     ("PSROIPooling", "x rois", 1, "output_dim: 2 group_size: 2 spatial_scale: 0.5"),

@@ -109,3 +109,21 @@ def test_empty_blobs_stay_empty():
 def test_an_axis_out_of_range(shape, axis):
     with pytest.raises(ocl4dnn.Error, match=f"axis {axis} is out of range"):
         Softmax(axis=axis)(np.zeros(shape))
+
+
+@pytest.mark.parametrize(("beta", "log"), [(0.25, False), (3, True), (-2, False)])
+@pytest.mark.parametrize("shape", [(3, 301), (2, 5, 37)])
+def test_beta_scales_the_scores(shape, beta, log):
+    x = 5 * random(*shape)
+    sweep(Softmax(beta=beta, log_softmax=log), x, softmax(beta * x.astype(float), log=log))
+
+
+@pytest.mark.parametrize("shape", [(3, 301), (2, 5, 37), (19, 3)])
+def test_a_logarithm_near_zero_keeps_its_digits(shape):
+    x = random(*shape)
+    x[:, 1] = 40
+    x[0, 2] = 40  # two greatest values share the probability
+    rest = np.where(x == 40, 0, np.exp(x.astype(float) - 40)).sum(axis=1)
+    rest[0] += 1
+    for label, (got,) in sweep_layer(Softmax(log_softmax=True), [x], open_device()):
+        np.testing.assert_allclose(got[:, 1], -np.log1p(rest), rtol=1e-4, err_msg=label)

@@ -36,10 +36,10 @@ def test_building_binding_launching_and_wrapping(way):
     LaunchList([(kernel, (4,), (1,))] * 3).enqueue(queue).wait()
     internals.clear_argument(kernel, 0)
     make = internals.array_maker(queue, (2, 2), np.int32)
-    first, second = make(buffer), make(buffer)
+    first, second = make(buffer, None), make(buffer, None)
     assert first.get().tolist() == [[30, 31], [32, 33]]
     assert first.events is not second.events
-    assert internals.array_maker(queue, (0, 2), np.int32)(None).get().shape == (0, 2)
+    assert internals.array_maker(queue, (0, 2), np.int32)(None, None).get().shape == (0, 2)
 
 
 def test_a_refused_build_tells_the_compilers_log(way):

@@ -135,6 +135,10 @@ POOLS = {
     "channels-last": sample(pool(OVERLAPPING), (1, 5, 6, 19), layout="NHWC"),
     "channels-last, global": sample(pool("global_pooling: true"), (2, 7, 7, 19), layout="NHWC"),
     "after a convolution": sample([WIDEN, pool("pool: AVE kernel_size: 3 pad: 1")], (1, 4, 3, 5)),
+    "volume": sample(pool(OVERLAPPING + " dilation: 2 mask_dtype: INT64", tops=2), (1, 2, 3, 4, 8)),
+    "volume, channels-last": sample(pool("pool: AVE kernel_size: 2 pad: 1"), (1, 2, 3, 3, 5), layout="NHWC"),
+    "adaptive": sample(pool("pool: AVE output_size: 4"), (1, 2, 7, 11)),
+    "bytes": sample(pool("dtype: UINT8 kernel_size: 2 stride: 2"), whole(256, 1, 2, 4, 32).astype(np.uint8)),
     "half": sample(pool(OVERLAPPING), random(1, 2, 5, 19, dtype=np.float16)),
 }
 SOFTMAXES = {
@@ -147,6 +151,7 @@ SOFTMAXES = {
 REGIONS = {
     "max": sample(layer("ROIPooling", "roi_pooling", SIZE), (2, 19, 7, 9), ROIS),
     "align": sample(layer("ROIAlign", "roi_align", SIZE), (2, 5, 7, 9), ROIS),
+    "largest sample": sample(layer("ROIAlign", "roi_align", SIZE + " pool: MAX"), (2, 5, 7, 9), ROIS),
     "position-sensitive": sample(
         layer("PSROIPooling", "psroi_pooling", "spatial_scale: 1 output_dim: 3 group_size: 2"), (2, 12, 7, 9), ROIS
     ),

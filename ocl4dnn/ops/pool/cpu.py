@@ -2,16 +2,13 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from ocl4dnn.ops.base import Argument, Candidate, Launch
+from ocl4dnn.ops.pool.spec import PoolSpec
 from ocl4dnn.ops.shares import cpu_share, outgrows_cache, power_below
 from ocl4dnn.ops.tensor import ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import Source
-
-if TYPE_CHECKING:
-    from ocl4dnn.ops.pool.op import Pool
 
 _MOST_UNROLLED_CELLS = 25
 _MOST_PLANAR_STRIDE = 4
@@ -20,12 +17,17 @@ _SMALL_SIDE = 32
 _BLOCK_VECTORS = 32
 
 
-def planar_candidates(op: "Pool", device: Capabilities) -> Iterator[Candidate]:
+def planar_candidates(op: PoolSpec, device: Capabilities) -> Iterator[Candidate]:
     large = Candidate("cpu_large", partial(_large_planar, op, device))
-    if op.window_varies or max(op.stride) > _MOST_PLANAR_STRIDE or max(op.kernel) > _MOST_PLANAR_KERNEL:
-        yield large
+    planes = Candidate("cpu_planes", partial(_planes, op, device))
+    too_wide = max(op.stride) > _MOST_PLANAR_STRIDE or max(op.rows.span, op.columns.span) > _MOST_PLANAR_KERNEL
+    if op.window_varies or too_wide:
+        yield from [large] * op.has_solid_windows
         return
-    ranked = [Candidate("cpu_planes", partial(_planes, op, device)), large]
+    if not op.has_solid_windows:
+        yield planes
+        return
+    ranked = [planes, large]
     if op.target.shape[3] < 3 and op.kernel[0] * op.kernel[1] > _MOST_UNROLLED_CELLS:
         ranked.reverse()
     if max(*op.source.shape[2:], *op.target.shape[2:]) <= _SMALL_SIDE:
@@ -34,48 +36,49 @@ def planar_candidates(op: "Pool", device: Capabilities) -> Iterator[Candidate]:
     yield from ranked
 
 
-def _is_better_across_planes(op: "Pool", device: Capabilities) -> bool:
+def _is_better_across_planes(op: PoolSpec, device: Capabilities) -> bool:
     images, channels, _, columns = op.target.shape
     width = device.vector_width
     in_use = columns / round_up(columns, width)
     return images * channels >= 4 * width and (in_use < 0.4 or op.kernel[1] > 2 * op.stride[1])
 
 
-def channels_last_candidates(op: "Pool", device: Capabilities) -> Iterator[Candidate]:
-    if not op.window_varies and op.kernel[0] * op.kernel[1] <= _MOST_UNROLLED_CELLS:
-        overlaps = op.stride[0] < op.kernel[0] and not op.mask
+def channels_last_candidates(op: PoolSpec, device: Capabilities) -> Iterator[Candidate]:
+    if not op.window_varies and op.kernel[0] * op.kernel[1] <= _MOST_UNROLLED_CELLS and op.is_compact:
+        overlaps = op.stride[0] < op.kernel[0] and not (op.mask or op.is_dilated)
         yield Candidate("cpu_pixels", partial(_pixels, op, device, *((2, 2) if overlaps else (1, 1))))
-    yield Candidate("cpu_large", partial(_large_channels_last, op, device))
+    if op.has_solid_windows:
+        yield Candidate("cpu_large", partial(_large_channels_last, op, device))
 
 
 def _shared_out(
-    op: "Pool", device: Capabilities, source: Source, kernel: str, tasks: int, *more: Argument
+    op: PoolSpec, device: Capabilities, source: Source, kernel: str, tasks: int, *more: Argument
 ) -> list[Launch]:
     share = cpu_share(device, tasks, max(op.source.size, op.flops // 4))
     return [Launch(source, kernel, [*op.arguments(), share, *more], (ceil_div(tasks, share),), (1,))]
 
 
-def _planes_program(op: "Pool", device: Capabilities) -> Source:
+def _planes_program(op: PoolSpec, device: Capabilities) -> Source:
     return op.program("pool_cpu_planes.cl", device, WIDTH=device.vector_width, SMALL_SIDE=_SMALL_SIDE)
 
 
-def _planes(op: "Pool", device: Capabilities) -> list[Launch]:
+def _planes(op: PoolSpec, device: Capabilities) -> list[Launch]:
     rows, past_cache = op.target.size // op.target.shape[3], outgrows_cache(op.source, *op.outputs)
     return _shared_out(op, device, _planes_program(op, device), "pool_planes", rows, past_cache)
 
 
-def _small_planes(op: "Pool", device: Capabilities) -> list[Launch]:
+def _small_planes(op: PoolSpec, device: Capabilities) -> list[Launch]:
     blocks = ceil_div(op.target.shape[0] * op.target.shape[1], device.vector_width)
     past_cache = outgrows_cache(op.source, *op.outputs)
     return _shared_out(op, device, _planes_program(op, device), "pool_small_planes", blocks, past_cache)
 
 
-def _large_planar(op: "Pool", device: Capabilities) -> list[Launch]:
+def _large_planar(op: PoolSpec, device: Capabilities) -> list[Launch]:
     source = op.program("pool_cpu_large.cl", device, fixed=False, WIDTH=device.vector_width, PLANAR=True)
     return _shared_out(op, device, source, "pool_whole_planes" if op.is_global else "pool_windows", op.target.size)
 
 
-def _channel_vectors(op: "Pool", device: Capabilities) -> tuple[int, int]:
+def _channel_vectors(op: PoolSpec, device: Capabilities) -> tuple[int, int]:
     """The width of a vector, and the channel at which a pixel's last one begins."""
     channels, width = op.source.shape[1], device.vector_width
     if op.source.has_vectors_of(width) and op.target.has_vectors_of(width):
@@ -84,14 +87,14 @@ def _channel_vectors(op: "Pool", device: Capabilities) -> tuple[int, int]:
     return width, channels - width
 
 
-def _pixels(op: "Pool", device: Capabilities, rows: int, columns: int) -> list[Launch]:
+def _pixels(op: PoolSpec, device: Capabilities, rows: int, columns: int) -> list[Launch]:
     width, last_channel = _channel_vectors(op, device)
     source = op.program("pool_pixels.cl", device, WIDTH=width, ROWS=rows, COLUMNS=columns)
-    bands = op.target.shape[0] * ceil_div(op.target.shape[2], rows)
+    bands = op.target.shape[0] * op.slices * ceil_div(op.counts[1], rows)
     return _shared_out(op, device, source, "pool_pixels", bands, last_channel)
 
 
-def _large_channels_last(op: "Pool", device: Capabilities) -> list[Launch]:
+def _large_channels_last(op: PoolSpec, device: Capabilities) -> list[Launch]:
     width, last_channel = _channel_vectors(op, device)
     source = op.program("pool_cpu_large.cl", device, fixed=False, WIDTH=width, PLANAR=False, BLOCK=_BLOCK_VECTORS)
     images, channels, height, row = op.target.shape

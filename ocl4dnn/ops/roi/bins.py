@@ -17,6 +17,8 @@ class Geometry(enum.Enum):
     """One bilinear sample for each bin, from corner to corner of a normalised box."""
     CENTRED_SAMPLES = enum.auto()
     """A grid of bilinear samples inside each bin, as in Mask R-CNN."""
+    SINGLE_SAMPLES = enum.auto()
+    """The same grid with each sample kept apart, for a maximum."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Binning:
     samples: int = 0
     """Centred samples: how many along each axis of a bin, or 0 for one per cell."""
     aligned: bool = False
+    part_per_bin: bool = False
+    """Each bin reads channels of its own."""
 
     @property
     def bins(self) -> int:
@@ -43,6 +47,8 @@ class Binning:
         bins = self.pooled[axis]
         if self.geometry is Geometry.CORNER_SAMPLES:
             return 2 * bins * self.parts[axis]
+        if self.geometry is Geometry.SINGLE_SAMPLES:
+            return 2 * bins
         if self.geometry is Geometry.CENTRED_SAMPLES:
             return bins * min(2 * self.samples, size) if self.samples else size + 2 * bins
         return 0
@@ -63,10 +69,11 @@ class Binning:
 class Table:
     """Scratch space for the bins of all ROIs."""
 
-    def __init__(self, binning: Binning, features: Tensor, boxes: Tensor) -> None:
+    def __init__(self, binning: Binning, features: Tensor, boxes: Tensor, flag: Tensor | None) -> None:
         rois, (images, _, height, width) = boxes.shape[0], features.shape
         room = binning.tap_room(0, height), binning.tap_room(1, width)
         self.items = rois * binning.spans
         shapes = (rois,), (self.items, 2), (rois, sum(room), 2)
         self.tensors = [Tensor.new(shape, "int32") for shape in shapes]
         self.arguments: list[Argument] = [boxes, boxes.strides, rois, images, (height, width), room, *self.tensors]
+        self.arguments += [flag] if flag else []

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 from ocl4dnn.ops.base import Argument, Candidate, Launch, Layout, Op, per_element
-from ocl4dnn.ops.roi.bins import Binning, Geometry, Table
+from ocl4dnn.ops.roi.bins import Binning, Table
 from ocl4dnn.ops.tensor import Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import Source, specialise
@@ -40,8 +40,10 @@ class ROIPooling(Op):
     mask: Tensor | None
     binning: Binning
     is_max: bool
+    flag: Tensor | None = None
+    """It is raised to one more than the number of a row that is no box of these images, and otherwise left alone."""
 
-    writes: ClassVar[tuple[str, ...]] = ("target", "mask")
+    writes: ClassVar[tuple[str, ...]] = ("target", "mask", "flag")
     positions: ClassVar[tuple[str, ...]] = ("boxes", "mask")
     layout: ClassVar[Layout] = Layout.STRIDED
 
@@ -68,8 +70,8 @@ class ROIPooling(Op):
         return self.source.shape[1] // self._channels
 
     @property
-    def _has_part_per_bin(self) -> bool:
-        return self.binning.geometry is Geometry.ROUNDED_PIXELS
+    def _results(self) -> list[Tensor]:
+        return [self.target, self.mask] if self.mask else [self.target]
 
     def _repays_packing(self, device: Capabilities) -> bool:
         """Whether a copy of the features saves more than it costs."""
@@ -80,7 +82,7 @@ class ROIPooling(Op):
 
     def _in_place(self, block: int = 1) -> _Features:
         image, channel, row, column = self.source.strides
-        part, step = (1, self._parts) if self._has_part_per_bin else (self._channels, 1)
+        part, step = (1, self._parts) if self.binning.part_per_bin else (self._channels, 1)
         return _Features(self.source, (image, part * channel, row, column), step * channel * block)
 
     def _program(self, file: str, features: _Features, **defines: Any) -> Source:
@@ -88,9 +90,10 @@ class ROIPooling(Op):
             file,
             **self.binning.defines(),
             **defines,
+            FLAGGED=self.flag is not None,
             IS_MAX=self.is_max,
             MASKED=self.mask is not None,
-            PART_PER_BIN=self._has_part_per_bin,
+            PART_PER_BIN=self.binning.part_per_bin,
             BOX_TYPE=self.boxes.ctype,
             FEATURE_TYPE=features.tensor.ctype,
             TARGET_TYPE=self.target.ctype,
@@ -98,10 +101,10 @@ class ROIPooling(Op):
         )
 
     def _pool_arguments(self, features: _Features, table: Table) -> list[Argument]:
-        return [*features, self.source.shape[3], *self.target.shape[:2], *table.tensors, *self.outputs]
+        return [*features, self.source.shape[3], *self.target.shape[:2], *table.tensors, *self._results]
 
     def _universal(self, device: Capabilities) -> list[Launch]:
-        features, table = self._in_place(), Table(self.binning, self.source, self.boxes)
+        features, table = self._in_place(), Table(self.binning, self.source, self.boxes, self.flag)
         program = self._program("roi.cl", features, WIDTH=1, VECTORS=1)
         return [
             per_element(program, "roi_table", table.arguments, table.items, device),
@@ -118,7 +121,7 @@ class ROIPooling(Op):
         whole_vectors = ceil_div(channels, device.vector_width)
         vectors = next(count for count in (4, 3, 2, 1) if whole_vectors % count == 0)
         block, blocks, pixels = vectors * device.vector_width, whole_vectors // vectors, height * width
-        features, table = self._in_place(block), Table(self.binning, self.source, self.boxes)
+        features, table = self._in_place(block), Table(self.binning, self.source, self.boxes, self.flag)
         if pack:
             copy = Tensor.new((images, blocks, self._parts, height, width, block))
             features = _Features(copy, (copy.strides[0], copy.strides[2], width * block, block), copy.strides[1])
@@ -138,7 +141,7 @@ class ROIPooling(Op):
     def _gpu_candidates(self, device: Capabilities) -> tuple[list[Candidate], list[Candidate]]:
         if self._parts > 1 or device.max_group_size < _GPU_GROUP:
             return [], []
-        lane_bytes = 16 * (_even_tile(self.binning.bins) | 1) * len(self.outputs)
+        lane_bytes = 16 * (_even_tile(self.binning.bins) | 1) * len(self._results)
         fitting = [
             n for n in (32, 16, 8, 4) if n * lane_bytes <= device.local_memory and 2 * n < max(self._channels, 9)
         ]
@@ -151,7 +154,7 @@ class ROIPooling(Op):
         (images, channels, height, width), bins = self.source.shape, self.binning.bins
         last = Tensor.new_channels_last(self.source.shape, 4, self.source.dtype) if pack else self.source
         features = _Features(last, (last.strides[0], 0, last.strides[2], last.strides[3]), 0)
-        table, tile = Table(self.binning, self.source, self.boxes), _even_tile(bins)
+        table, tile = Table(self.binning, self.source, self.boxes, self.flag), _even_tile(bins)
         group = _GPU_GROUP * (2 if self.is_max and device.ptx_level else 1)  # a maximum needs few registers
         workers = ceil_div(tile, ceil_div(tile, group // lanes))
         shape = {"WIDTH": 4, "VECTORS": 1, "LANES": lanes, "WORKERS": workers, "TILE": tile}

@@ -30,7 +30,7 @@ def candidates(lines: Lines, device: Capabilities) -> Iterator[Candidate]:
 
 
 def _vectors_in_room(lines: Lines) -> int:
-    return _ROOM_VECTORS // (lines.length + 2)
+    return _ROOM_VECTORS // (lines.length + 2 + lines.log)
 
 
 def _launches(lines: Lines, device: Capabilities, kernel: str, share: int, items: int) -> list[Launch]:

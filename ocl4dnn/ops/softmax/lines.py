@@ -17,6 +17,7 @@ class Lines:
     source: Tensor
     target: Tensor
     log: bool
+    beta: float
 
     @property
     def length(self) -> int:
@@ -41,7 +42,7 @@ class Lines:
     def program(self, file: str, **constants: bool | int | str) -> Source:
         """The program in `file`, with the constants that softmax.h expects."""
         types = {"SOURCE_TYPE": self.source.ctype, "TARGET_TYPE": self.target.ctype}
-        return specialise(file, generated="", options=(), LOG=self.log, **types, **constants)
+        return specialise(file, generated="", options=(), LOG=self.log, BETA=self.beta, **types, **constants)
 
     def arguments(self) -> list[Argument]:
         """SOFTMAX_ARGUMENTS of softmax.h."""

@@ -22,6 +22,8 @@ class Softmax(Op):
     target: Tensor
     axis: int = 1
     log: bool = False
+    beta: float = 1.0
+    """A positive factor of the scores."""
 
     layout: ClassVar[Layout] = Layout.STRIDED
 
@@ -36,7 +38,7 @@ class Softmax(Op):
         if source is None or min(source.strides) < 0 or not self.target.is_dense:
             yield from self._between_copies(device)
             return
-        lines = Lines(source, self.target.reshape(*sizes), self.log)
+        lines = Lines(source, self.target.reshape(*sizes), self.log, self.beta)
         yield from (gpu if device.is_gpu else cpu).candidates(lines, device)
         yield Candidate("universal", partial(_universal, lines, device))
 

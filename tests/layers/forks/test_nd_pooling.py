@@ -26,7 +26,7 @@ def test_global_pooling():
         ({"kernel_size": 2}, "no kernel_size"),
         ({"kernel_shape": [2, 2]}, "a dim for each"),
         ({"kernel_shape": [6, 2, 2]}, "does not fit"),
-        ({"kernel_shape": [2, 2, 2], "stride_shape": [0, 1, 1]}, "does not fit"),
+        ({"kernel_shape": [2, 2, 2], "stride_shape": [0, 1, 1]}, "stride_shape must be from 1"),
     ],
 )
 def test_mistakes(fields, message):

@@ -1,0 +1,70 @@
+"""What gives the public layer classes signatures that editors and type checkers understand."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ocl4dnn.layers.base import Layer
+
+if TYPE_CHECKING:
+    import typing_extensions
+    from pyopencl.array import Array as OnDevice
+
+    Masked = typing_extensions.TypeVar("Masked", Literal[False], Literal[True], bool, default=Literal[False])
+    OnHost = NDArray[Any]
+else:
+    Masked = TypeVar("Masked")
+
+Sizes = int | Sequence[int]
+
+
+class OneTop(Layer):
+    """A layer whose result is one array, on the side where its first input is."""
+
+    if TYPE_CHECKING:
+
+        @overload  # type: ignore[override]
+        def __call__(self, x: OnDevice, /, *others: Any, out: Any = None) -> OnDevice: ...
+        @overload
+        def __call__(self, x: ArrayLike, /, *others: Any, out: Any = None) -> OnHost: ...
+        def __call__(self, *bottom: Any, out: Any = None) -> Any: ...
+
+
+class MaybeMasked(Layer, Generic[Masked]):
+    """A layer whose result is a pair if it was made with `mask=True`."""
+
+    if TYPE_CHECKING:
+
+        @overload
+        def __call__(
+            self: "MaybeMasked[Literal[False]]", x: OnDevice, /, *others: Any, out: Any = None
+        ) -> OnDevice: ...
+        @overload
+        def __call__(self: "MaybeMasked[Literal[False]]", x: ArrayLike, /, *others: Any, out: Any = None) -> OnHost: ...
+        @overload
+        def __call__(
+            self: "MaybeMasked[Literal[True]]", x: OnDevice, /, *others: Any, out: Any = None
+        ) -> tuple[OnDevice, OnDevice]: ...
+        @overload
+        def __call__(
+            self: "MaybeMasked[Literal[True]]", x: ArrayLike, /, *others: Any, out: Any = None
+        ) -> tuple[OnHost, OnHost]: ...
+        @overload
+        def __call__(self, *bottom: Any, out: Any = None) -> Any: ...
+        def __call__(self, *bottom: Any, out: Any = None) -> Any: ...
+
+
+def given_fields(arguments: Mapping[str, Any], *own: str) -> dict[str, Any]:
+    """From a constructor's `locals()`, the keywords for `Layer`: all that were given, but its `own`."""
+    others = {"self", "unknown", "__class__", *own}
+    stated = {name: value for name, value in arguments.items() if name not in others and value is not None}
+    return {**stated, **arguments["unknown"]}
+
+
+def window_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Caffe's pooling has one number in `kernel_size`, `stride` and `pad`, so several go to the forks' fields."""
+    shapes = {"kernel_size": "kernel_shape", "stride": "stride_shape", "pad": "pad_shape"}
+    several = {name for name in shapes if isinstance(fields.get(name), tuple | list) or np.ndim(fields.get(name, 0))}
+    return {shapes[name] if name in several else name: value for name, value in fields.items()}
