@@ -111,7 +111,8 @@ CPU_KERNEL void pool_planes(POOL_ARGUMENTS, int rows, int past_cache) {
                     part = pool_neighbours(source + corner, pitch, height, cell, lefts, IN_W);
                 if (DEEP) merge(&pooled, part);
                 else pooled = part;
-                const global TYPE *next = source + origin + (slice * IN_H + box.bottom) * IN_W + AHEAD;
+                const global TYPE *next =
+                    source + origin + (DEEP ? (top + STRIDE_D * IN_H) * IN_W : box.bottom * IN_W + AHEAD);
                 UNROLL for (int i = 0; i < STRIDE_H * STRIDE_W; i += 4 / sizeof(TYPE))
                     PREFETCH(next + x * STRIDE_W * STRIDE_H + i * WIDTH);
             }

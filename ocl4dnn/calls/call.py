@@ -138,9 +138,9 @@ def _form(arrays: tuple[Any, ...], given: tuple[Any, ...]) -> Hashable:
             if isinstance(array, np.ndarray):
                 form += array.shape, array.dtype
                 continue
-            form += array.queue or array.context, array.shape, array.dtype, array.strides, array.offset
+            form += id(array.queue or array.context), array.shape, array.dtype, array.strides, array.offset
             for target in given:
-                form += (target.base_data == array.base_data,)
+                form += (target is array or target.base_data == array.base_data,)
     except AttributeError:
         return None
     return form

@@ -30,6 +30,8 @@ class DeviceCall:
     ) -> None:
         self._layer: Lowerable = weakref.proxy(layer)
         self._lane = lane
+        self._homes = [array.queue or array.context for array in (*bottom, *given)]
+        """Calls are found by the identities of these, which is quicker than by their hashes."""
         sources, targets = ([self._view(array) for array in arrays] for arrays in (bottom, given))
         tops = Tops(layer, bottom, given)
         self._blanks: list[Callable[[Any], Any]] = []

@@ -64,6 +64,8 @@ class HostCall:
             stages = list(map(lane.stage, range(len(forms))))
             self._staged = [stage.view(*form) for stage, form in zip(stages, forms, strict=True)]
             self._buffers, self._zeros = [stage.buffer for stage in stages], (0,) * len(forms)
+        self._downloads = not lane.stream.device.takes_pointers
+        self._uploads = self._downloads and not (lane.stream.device.shares_memory and self._staged is None)
 
     def run(self, arrays: Sequence[Array], given: Sequence[Array]) -> Sequence[Array]:
         """`arrays` are the bottoms followed by `given`."""
@@ -97,16 +99,16 @@ class HostCall:
         self, arrays: list[Array], buffers: Sequence[cl.Buffer], offsets: tuple[int, ...], given: Sequence[Array]
     ) -> list[Array]:
         stream, count = self._lane.stream, self._count
-        queue, device = stream.queue, stream.device
+        queue = stream.queue
         prepared = self._by_offsets.get(offsets) or self._prepare(offsets)
         for position, check in prepared.checks:
             make_check(check, arrays[position])
         transfers: list[cl.Event | None] = []  # dropping one waits for it
         try:
-            if not (device.takes_pointers or (device.shares_memory and self._staged is None)):
+            if self._uploads:
                 transfers += [memory.upload(queue, buffers[position], arrays[position]) for position in range(count)]
-            prepared.compiled.launch(stream, buffers)
-            if not device.takes_pointers:
+            prepared.compiled.launch(stream, buffers, paced=True)
+            if self._downloads:
                 for array, buffer, offset in zip(arrays[count:], buffers[count:], offsets[count:], strict=True):
                     transfers.append(memory.download(queue, array, buffer, offset * array.itemsize))
         finally:

@@ -43,18 +43,18 @@ class Timing(NamedTuple):
     seconds: float
 
 
-class Stream:
+class Stream(DeviceLock):
     """`with stream:` takes turns between threads, and turns the driver's exceptions into ours.
 
     The device is opened at its first use, so that a process can make a stream and then fork.
     """
 
     def __init__(self, choice: DeviceChoice = None) -> None:
+        super().__init__()
         self.choice = choice
         self._workspace: list[Growing] = []
         self.workspace_version = object()
         """It is replaced whenever a buffer of the workspace is."""
-        self.lock = DeviceLock()
         self.transfers: list[cl.Event | None] = []
         """Copies that have begun. Dropping one waits for it."""
         self.is_busy = False
@@ -77,12 +77,9 @@ class Stream:
     def open(self) -> None:
         _ = self.queue
 
-    def __enter__(self) -> None:
-        self.lock.__enter__()
-
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.lock.__exit__()
-        if isinstance(error, cl.Error | MemoryError):
+        self._lock.release()
+        if error and isinstance(error, cl.Error | MemoryError):
             raise self.device.explain(error) from error
 
     def wait(self) -> None:

@@ -114,7 +114,8 @@ class BlobMemory:
         if self.readers:
             self._release_readers()
         self.pending, self._unread = None, 0
-        return self._reserve(nbytes)
+        mirror = self._mirror
+        return mirror if mirror and nbytes == mirror.nbytes else self._reserve(nbytes)
 
     def _release_readers(self) -> None:
         for reader, buffer in self.readers.items():

@@ -136,7 +136,7 @@ class Executor:
             if memory.pending and memory.name not in arrays:
                 memory.pending(memory)
         for segment in segments:
-            segment.recompute.plan = None
+            segment.forget_last_pass()
         self.last_pass = segments
         try:
             for name, array in arrays.items():
@@ -146,10 +146,8 @@ class Executor:
             for segment in segments:
                 segment.run(watched, waits)
             if waits:
-                for memory in watched:
+                for memory in watched.union(map(store.memories.__getitem__, names)):
                     memory.start_download()
-                for name in names:
-                    store.memories[name].start_download()
                 stream.wait()
             else:
                 stream.transfers.clear()

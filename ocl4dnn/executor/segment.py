@@ -58,12 +58,19 @@ class Segment:
                 self.written |= dict.fromkeys(tops)
             shaped.update(top.name for top in node.tops)
 
+    def forget_last_pass(self) -> None:
+        """Its inner blobs are about to be replaced, so its sources need no longer be kept for them."""
+        self.recompute.plan = None
+        for memory in self.sources:
+            memory.readers.pop(self.recompute.reader, None)
+
     def run(self, watched: Set[BlobMemory], waits: bool) -> None:
         """Launch the kernels, and run the last layer's part on the host if it has one."""
         store, stream, recompute = self._store, self._store.stream, self.recompute
         _outdated = self._drop_outdated_plans()  # held, so that the device copies of unchanged weights live on
         self.plan = plan = self._plan()
-        results, lazy, names = self._results, self._inner, tuple[str, ...]()
+        results, lazy = self._results, self._inner
+        names: tuple[str, ...] = ()
         if not watched.isdisjoint(self._inner_set):
             lazy = [memory for memory in self._inner if memory not in watched]
             names = tuple(memory.name for memory in self._inner if memory in watched)

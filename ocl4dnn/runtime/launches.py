@@ -18,7 +18,7 @@ _BRIEF_SECONDS = 0.25
 class LaunchList:
     """pyopencl asks for an event with every launch, which on a GPU costs a fifth of a small net's time.
 
-    All kernels but the last therefore go to the OpenCL library directly.
+    Kernels whose event is not needed therefore go to the OpenCL library directly.
     """
 
     def __init__(self, launches: Sequence[Sized]) -> None:
@@ -26,20 +26,19 @@ class LaunchList:
         self._is_brief = False
         self._calls = [
             (ctypes.c_void_p(kernel.int_ptr), len(grid), None, _sizes(grid), _sizes(group), 0, None, None)
-            for kernel, grid, group in launches[:-1]
+            for kernel, grid, group in launches
         ]
 
-    def enqueue(self, queue: cl.CommandQueue) -> cl.Event | None:
-        """Returns the last kernel's event."""
-        if len(self._launches) == 1:
-            return cl.enqueue_nd_range_kernel(queue, *self._launches[0])
-        function, handle = enqueue_function(), ctypes.c_void_p(queue.int_ptr)
-        done, event = 0, None
-        for call in self._calls if function else ():
-            if function(handle, *call):
-                break  # pyopencl tries this one again, and raises what it means
-            done += 1
-        for launch in self._launches[done:]:
+    def enqueue(self, queue: cl.CommandQueue, eventful: int = 1) -> cl.Event | None:
+        """Returns the last kernel's event, unless `eventful` is 0."""
+        launches, done, event = self._launches, 0, None
+        if len(launches) > eventful and (function := enqueue_function()):
+            handle = ctypes.c_void_p(queue.int_ptr)
+            for call in self._calls[: len(launches) - eventful]:
+                if function(handle, *call):
+                    break  # pyopencl tries this one again, and raises what it means
+                done += 1
+        for launch in launches[done:]:
             event = cl.enqueue_nd_range_kernel(queue, *launch)
         return event
 
@@ -47,7 +46,7 @@ class LaunchList:
         """Python sees no Ctrl-C during a wait, and nothing takes back a kernel. So unless the list has proved brief,
         only one kernel is queued behind the running one."""
         if self._is_brief:
-            self.enqueue(queue)
+            self.enqueue(queue, 0)
             return
         started, running = time.perf_counter(), None
         for launch in self._launches:

@@ -96,10 +96,11 @@ class DeviceLock:
         self._lock = threading.RLock()
 
     def __enter__(self) -> None:
-        claim_process()
+        if _is_refused or not _is_claimed:
+            claim_process()
         self._lock.acquire()
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._lock.release()
 
 

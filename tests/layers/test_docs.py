@@ -34,7 +34,7 @@ def test_each_extension_is_listed():
     layer_fields = schema.message_class("LayerParameter").DESCRIPTOR.fields_by_name
     extensions = set()
     for name, cls in built_in().items():
-        if cls.param_field and name != "NdPooling":  # it shares Pooling's message, and refuses the extensions
+        if cls.param_field and name not in ("NdPooling", "Unpool"):  # they share Pooling's message
             param = layer_fields[cls.param_field]
             extensions |= {(name, field.name) for field in (param, *param.message_type.fields) if field.number in OURS}
             for field in param.message_type.fields:
