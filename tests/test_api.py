@@ -46,7 +46,7 @@ def test_the_classes_have_the_listed_members():
     net = ocl4dnn.Net(ROOT / "nets" / "shapes.prototxt")
     for name, instance in {"Net": net, "Blob": net.blobs["data"], "Layer": ocl4dnn.layers.Softmax()}.items():
         listed = entries(name)
-        assert_signature(ocl4dnn.Blob if name == "Blob" else type(instance), listed.pop(name))
+        assert_signature(getattr(ocl4dnn.layers if name == "Layer" else ocl4dnn, name), listed.pop(name))
         public = {member for member in dir(instance) if not member.startswith("_") or member in listed}
         assert public > listed.keys() if name == "Layer" else public == listed.keys()
         for member, stated in listed.items():

@@ -2,13 +2,18 @@
 
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from ocl4dnn.ops.tensor import Shape, Storage, Tensor, dense_strides
 from ocl4dnn.runtime.memory import Array
 from ocl4dnn.runtime.recycling import recycled_empty
+
+if TYPE_CHECKING:
+    import pyopencl.array
+
+    OnDevice = pyopencl.array.Array
 
 Fail = Callable[[str], NoReturn]
 

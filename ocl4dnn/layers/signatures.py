@@ -10,7 +10,8 @@ from ocl4dnn.layers.base import Layer
 
 if TYPE_CHECKING:
     import typing_extensions
-    from pyopencl.array import Array as OnDevice
+
+    from ocl4dnn.engine.arrays import OnDevice
 
     Masked = typing_extensions.TypeVar("Masked", Literal[False], Literal[True], bool, default=Literal[False])
     OnHost = NDArray[Any]

@@ -58,8 +58,8 @@ def _slips(typed: str, meant: str, most: int = 2) -> int:
     ours, theirs = typed[at:], meant[at:]
     mended = [ours[1::-1] + ours[2:]] if ours[1::-1] == theirs[:2] else []
     if at:
-        can_drop, can_add = ours[:1].isalpha() and len(typed) > _SHORT_WORD, theirs[:1].isalpha()
-        mended += (
-            [ours[1:]] * can_drop + [theirs[:1] + ours] * can_add + [theirs[:1] + ours[1:]] * (can_drop and can_add)
-        )
+        can_change, can_add = ours[:1].isalpha() and len(typed) > _SHORT_WORD, theirs[:1].isalpha()
+        is_doubled = ours[:1].isalpha() and ours[0] == typed[at - 1]
+        mended += [ours[1:]] * (can_change or is_doubled) + [theirs[:1] + ours] * can_add
+        mended += [theirs[:1] + ours[1:]] * (can_change and can_add)
     return 1 + min((_slips(typed[:at] + rest, meant, most - 1) for rest in mended), default=most)

@@ -103,7 +103,7 @@ def test_engines_and_training_fields_are_accepted():
         ("pooling_param", "poling_param", ':26: .*mean "pooling_param"'),
         ("pooling_param", "swirling_motion_param", ':26: .*no field "swirling_motion_param"$'),
         ('top: "pool"', 'top: "pool" global_pooling: true', ":25: .*belongs inside pooling_param"),
-        ("AVE", "AVG", ':27: .*one of MAX, AVE, STOCHASTIC, L2, not AVG; did you mean "AVE"'),
+        ("AVE", "AVG", ':27: .*one of MAX, AVE, STOCHASTIC, L2, SUM, LP, not AVG; did you mean "AVE"'),
         ("AVE", '"AVE"', ":27: .*leave out the quotes"),
         ("stride: 2", "stride: -2", ":29: .*stride must be a whole number from 0"),
         ("stride: 2", "stride: 1.5", ":29: .*not 1.5"),
