@@ -15,10 +15,11 @@ from typing import Any
 import numpy as np
 import onnx
 
+import ocl4dnn
 from benchmarks.cases import SHARED_CASES, Case, find_case, load_case, relative_error
 from benchmarks.cpu_ceiling import fma_peak
 from benchmarks.cpu_contestants import CONTESTANTS, NEED_ONNX, Files, Inputs, serve
-from benchmarks.onnx_graph import Unsupported, to_onnx
+from ocl4dnn.export.model import to_onnx
 from ocl4dnn.net import executor_of
 
 HEADLINE = ("resnet50", "googlenet", "squeezenet_1_1", "mobilenet_v1")
@@ -48,11 +49,11 @@ def prepare(case: Case, feeds: list[Inputs], folder: Path) -> tuple[Files, list[
     layers = [writers[name] for name in outputs]
     files = Files(case.prototxt, folder / "net.caffemodel", folder / "net.onnx", outputs, layers)
     case.save_weights(files.weights)
-    try:
-        if len(feeds) == 1:
-            onnx.save(to_onnx(net, feeds[0], outputs), files.onnx)
-    except Unsupported:
-        pass
+    shapes = {name: array.shape for name, array in feeds[-1].items()}
+    try:  # the peers are quickest when they know the shapes
+        onnx.save(to_onnx(executor_of(net).graph, shapes, outputs, fixed=len(feeds) == 1), files.onnx)
+    except ocl4dnn.Error as error:
+        print(f"  there is no ONNX file: {error}")
     return files, expected, flops
 
 

@@ -1,7 +1,8 @@
 """The one kind of exception that the library raises on purpose."""
 
 import copy
-from typing import NamedTuple
+import importlib
+from typing import Any, NamedTuple
 
 
 class Hint(NamedTuple):
@@ -50,3 +51,13 @@ def reworded(error: Error, before: str = "", after: str = "") -> Error:
 
 def _advised(error: Error, advice: str) -> str:
     return "; ".join(filter(None, (Exception.__str__(error), advice)))
+
+
+def require_extra(module: str, extra: str, purpose: str) -> Any:
+    """Import a module that only one of the extras installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise Error(
+            f'{purpose} needs {module}: in ocl4dnn\'s source folder, pip install ".[{extra}]" ({error})'
+        ) from error

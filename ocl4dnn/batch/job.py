@@ -34,6 +34,8 @@ class Job:
         self.found_done = 0
         """Pictures that an earlier run has dealt with."""
         self.skipped = 0
+        self.devices: set[str] = set()
+        """The devices that computed the parts which are done."""
         self.on_skip: Callable[[str, str], object] = lambda name, reason: None
         self.on_advance: Callable[[int], object] = int
 
@@ -53,14 +55,14 @@ class Job:
     def pending(self) -> Iterator[Part]:
         return (Part(index, entries, parts.stamp_of(entries)) for index, entries in self._cut() if self._to_do[index])
 
-    def finish(self, index: int, content: bytes, skipped: dict[str, str]) -> None:
+    def finish(self, index: int, content: bytes, skipped: dict[str, str], device: str) -> None:
         self.store.add(index, content)
-        self._note_done(index, skipped)
+        self._note_done(index, skipped, device)
 
     def run_here(self, pipeline: Pipeline) -> None:
         def save(part: Part, outcomes: list[Outcome]) -> None:
             content = parts.encode(part, outcomes, self.arrangement, pipeline.net.device)
-            self.finish(part.index, content, parts.skipped_in(part, outcomes))
+            self.finish(part.index, content, parts.skipped_in(part, outcomes), pipeline.net.device)
 
         saving: Future[None] | None = None
         done: Any = pipeline.run(((part, part.paths) for part in self.pending()), self.on_advance)
@@ -101,7 +103,7 @@ class Job:
         if any(map(self._is_readable, retried)):
             return False
         self.found_done += len(entries)
-        self._note_done(index, header.skipped)
+        self._note_done(index, header.skipped, header.device)
         return True
 
     def _require_present(self, entries: Iterator[Entry]) -> None:
@@ -112,8 +114,9 @@ class Job:
     def _is_readable(self, entry: Entry) -> bool:
         return not isinstance(decode(entry.path, self.arrangement, self.recipe.preprocessing), str)
 
-    def _note_done(self, index: int, skipped: dict[str, str]) -> None:
+    def _note_done(self, index: int, skipped: dict[str, str], device: str) -> None:
         self._to_do[index] = False
+        self.devices.add(device)
         self.skipped += len(skipped)
         for name, reason in skipped.items():
             self.on_skip(name, reason)

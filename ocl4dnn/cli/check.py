@@ -1,6 +1,7 @@
-"""Compare a net, layer by layer, with recorded cases or with a live run on another device or in fp32."""
+"""Compare a net, layer by layer, with recorded cases, a live run on another device or in fp32, or an ONNX file."""
 
 import argparse
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +17,9 @@ from ocl4dnn.cli.options import (
     output_file,
 )
 from ocl4dnn.errors import Error, for_command
-from ocl4dnn.net import executor_of
+from ocl4dnn.executor.wiring import Value
+from ocl4dnn.files.archives import Array
+from ocl4dnn.net import Net, executor_of
 from ocl4dnn.regression import recording
 from ocl4dnn.regression.case import DESCRIPTION, Case, find_cases
 from ocl4dnn.regression.checking import check, for_precision
@@ -35,7 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group = parser.add_argument_group("comparison")
     group.add_argument("--isolate", action="store_true", help="feed each layer the expected bottoms")
-    group.add_argument("--against", metavar="D", help="expect what this device gives in fp32, and not a recording")
+    group.add_argument(
+        "--against", metavar="D|FILE.onnx", help="expect what this device gives in fp32, or this file in ONNX Runtime"
+    )
     group.add_argument("--tolerance", type=not_negative, metavar="T", help="in place of the case's general one")
     group.add_argument("--update", action="store_true", help="record again the cases that do not pass")
     group.add_argument(
@@ -53,7 +58,7 @@ def main(args: argparse.Namespace) -> int:
     targets = [found for path in args.paths for found in ([path] if _is_net(path) else find_cases(path))]
     _require_consistent(args, targets)
     load_plugins(args)
-    for device in {args.device, args.against or args.device}:
+    for device in {args.device, args.device if _is_onnx(args) else args.against or args.device}:
         open_device(device)  # so that a wrong one is one mistake, and not one for each case
     outcomes: list[Outcome] = []
     errors: dict[str, str] = {}
@@ -88,10 +93,32 @@ def _is_net(path: Path) -> bool:
     return path.name != DESCRIPTION and (path.is_file() or (path.suffix == ".prototxt" and not path.is_dir()))
 
 
+def _is_onnx(args: argparse.Namespace) -> bool:
+    return str(args.against).lower().endswith(".onnx")
+
+
+def _against_onnx(
+    title: str,
+    subject: list[tuple[str, str]],
+    net: Net,
+    start: Mapping[Value, Array],
+    rules: Description,
+    args: argparse.Namespace,
+) -> Outcome:
+    from ocl4dnn.export.running import onnx_values
+
+    expected = onnx_values(args.against, executor_of(net).graph, start)
+    layers = check(net, start, expected, rules, isolate=args.isolate)
+    for layer in layers:
+        layer.excuse = layer.excuse.replace("not recorded", "not in the file")
+        layer.kernels = []  # the file is on trial here
+    return Outcome(title, [*subject, *sides(f"{args.against} in ONNX Runtime", net, args.isolate)], layers)
+
+
 def _require_consistent(args: argparse.Namespace, targets: list[Path]) -> None:
     net = next(filter(_is_net, targets), None)
     if net and args.against is None and args.precision == "fp32":
-        raise Error(f"{net}: a net needs --against DEVICE or --precision to compare with; a recorded case is a folder")
+        raise Error(f"{net}: a net needs --against or --precision to compare with; a recorded case is a folder")
     if args.update and (net or args.against or args.isolate or args.weights or args.precision != "fp32"):
         raise Error("--update records a case as it stands, in fp32: no NET, --against, --isolate or --weights")
     parser = argparse.ArgumentParser()
@@ -107,10 +134,12 @@ def _check_and_update(target: Path, args: argparse.Namespace, updated: dict[str,
     case = Case.read(target)
     net, start = case.open(args.weights, device=args.device, precision=args.precision, python_layers=args.python_layers)
     if args.against is not None:
-        reference, _ = case.open(args.weights, device=args.against, python_layers=args.python_layers)
         rules = for_precision(replace(case.description, sample={}), args.precision, args.tolerance)
-        layers = check(net, start, dict(walk(reference, start)), rules, isolate=args.isolate)
         subject = [("Case", str(target))] + [("Weights", args.weights)] * bool(args.weights)
+        if _is_onnx(args):
+            return _against_onnx(str(target), subject, net, start, rules, args)
+        reference, _ = case.open(args.weights, device=args.against, python_layers=args.python_layers)
+        layers = check(net, start, dict(walk(reference, start)), rules, isolate=args.isolate)
         return Outcome(str(target), [*subject, *sides(run_of(reference), net, args.isolate)], layers)
     try:
         expected = case.expected(executor_of(net).graph)
@@ -131,9 +160,16 @@ def _check_and_update(target: Path, args: argparse.Namespace, updated: dict[str,
 def _check_net(path: Path, args: argparse.Namespace) -> Outcome:
     given = {**vars(args), "net": str(path)}
     loaded = load(argparse.Namespace(**given))
+    rules, inputs = (
+        for_precision(Description(), args.precision, args.tolerance),
+        {name: item.values for name, item in loaded.inputs.items()},
+    )
+    if _is_onnx(args):
+        return _against_onnx(
+            str(path), loaded.facts()[:-1], loaded.net, starting_values(loaded.net, inputs), rules, args
+        )
     reference, _ = open_net(argparse.Namespace(**given | {"device": args.against or args.device, "precision": "fp32"}))
-    start = starting_values(reference, {name: item.values for name, item in loaded.inputs.items()})
-    rules = for_precision(Description(), args.precision, args.tolerance)
+    start = starting_values(reference, inputs)
     layers = check(loaded.net, start, dict(walk(reference, start)), rules, isolate=args.isolate)
     return Outcome(str(path), [*loaded.facts()[:-1], *sides(run_of(reference), loaded.net, args.isolate)], layers)
 

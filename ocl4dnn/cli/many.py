@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ocl4dnn.cli import FAILED, inputs, printing
 from ocl4dnn.cli.loading import NO_WEIGHTS, wanted_blobs, weights_file
-from ocl4dnn.cli.options import positive
+from ocl4dnn.cli.options import not_negative, positive
 from ocl4dnn.cli.results import THRESHOLD, TOP
 from ocl4dnn.errors import Error
 from ocl4dnn.model import quoted
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from ocl4dnn.batch.recipe import Recipe
 
 _ARRAY_ENDINGS = (".npy", ".npz")
-_OWN_OPTIONS = ("batch", "part_size", "threads", "ray", "workers")
+_OWN_OPTIONS = ("batch", "part_size", "threads", "ray", "workers", "gpus_per_worker")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--ray", nargs="?", const="local", metavar="ADDRESS", help="use this Ray cluster, or a local one"
     )
     group.add_argument("--workers", type=positive, metavar="N", help="with --ray (default: one a GPU, or a machine)")
+    group.add_argument(
+        "--gpus-per-worker", type=not_negative, metavar="G", help="with --ray: wait for them, as when it autoscales"
+    )
 
 
 def is_wanted(args: argparse.Namespace) -> bool:
@@ -90,7 +93,9 @@ def _run_on_cluster(job: "Job", total: int, args: argparse.Namespace) -> tuple[s
     with job.opened(None):
         if job.parts_to_do:
             with cluster.connected(args.ray) as ray, _progress(job, total):
-                cluster.run_on_cluster(job, ray, args.workers, args.threads)
+                cluster.run_on_cluster(
+                    job, ray, cluster.Wish(args.workers, args.threads, args.gpus_per_worker), printing.warn
+                )
     return f"Ray ({args.ray})", job.arrangement.batch
 
 
@@ -100,6 +105,8 @@ def _require_fitting_options(args: argparse.Namespace) -> None:
     for flag, default in {"draw": None, "labels": None, "top": TOP, "threshold": THRESHOLD}.items():
         if getattr(args, flag) != default:
             raise Error(f"--{flag} takes a single picture; of many, the blobs are saved as they are")
+    if args.gpus_per_worker and args.ray in (None, "local"):
+        raise Error("--gpus-per-worker needs --ray ADDRESS")
     if args.workers and args.ray is None:
         raise Error("--workers needs --ray; for the threads that decode, give --threads")
 
@@ -181,9 +188,16 @@ def _say(text: str) -> None:
 def _report(job: "Job", args: argparse.Namespace, counts: dict[str, int], device: str, started: float) -> None:
     seconds, weights, names = time.perf_counter() - started, job.recipe.weights, job.arrangement.names
     if args.json:
-        where = {"net": args.net, "weights": weights, "device": device, "precision": args.precision}
+        where = {
+            "net": args.net,
+            "weights": weights,
+            "device": device,
+            "devices": sorted(job.devices),
+            "precision": args.precision,
+        }
         printing.print_json({**where, "output": args.output, "blobs": names, **counts, "seconds": seconds})
         return
+    device += f" on {' and '.join(sorted(job.devices))}" if args.ray and job.devices else ""
     fresh = counts["pictures"] - counts["resumed"]
     words = [f"{counts['pictures'] - counts['skipped']:,} done"]
     words += [f"{counts['skipped']:,} skipped"] if counts["skipped"] else []

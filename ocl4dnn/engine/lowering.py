@@ -89,6 +89,10 @@ class Lowering:
         self.layers[position] = lowered
         return lowered
 
+    def replace(self, name: str, tensor: Tensor) -> None:
+        """A blob whose shape depends on the data stands for this tensor from now on."""
+        self.shapes[name], self.contents[self._home(name)] = tensor.shape, tensor
+
     def _home(self, name: str) -> str:
         return self._homes.get(name, name)
 

@@ -4,15 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import ClassVar
 
-import numpy as np
-
 from ocl4dnn.layers.base import Count, Layer, Param
 from ocl4dnn.layers.lowering import Ops
 from ocl4dnn.layers.registry import register
 from ocl4dnn.layers.window import Window, unfold
 from ocl4dnn.ops import convolution
 from ocl4dnn.ops.base import Op
-from ocl4dnn.ops.constant import Array, Constant, Derived, filled, reshaped
+from ocl4dnn.ops.constant import Constant, filled, reshaped
+from ocl4dnn.ops.convolution.spec import swap_sides
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 from ocl4dnn.ops.window import Axis
 
@@ -85,7 +84,7 @@ class Convolution(Linear):
         outputs, groups = self.outputs_and_groups(channels)
         shape = (outputs, source.shape[1] // groups, rows.kernel, columns.kernel)
         stored = self.weights(0)
-        weights = Derived(shape, _outputs_first, (stored, groups)) if self.transposed else reshaped(stored, shape)
+        weights = reshaped(swap_sides(stored, groups) if self.transposed else stored, shape)
         geometry = (rows.stride, columns.stride), (rows.pad, columns.pad), (rows.dilation, columns.dilation)
         return convolution.Convolution(source, target, weights, self.bias(outputs), *geometry, groups, self.transposed)
 
@@ -104,10 +103,6 @@ class Convolution(Linear):
         ops.map(
             results.reshape(batch, slices, outputs, rows.output * columns.output).transpose(0, 2, 1, 3), into=target
         )
-
-
-def _outputs_first(weights: Array, groups: int) -> Array:
-    return np.ascontiguousarray(weights.reshape(groups, len(weights) // groups, weights.shape[1], -1).swapaxes(1, 2))
 
 
 @register("Deconvolution")
@@ -174,7 +169,7 @@ class InnerProduct(Linear):
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> list[Op]:
         weights = self.weights(0)
         if self.param.transpose:
-            weights = Derived(weights.shape[::-1], _outputs_first, (weights, 1))
+            weights = swap_sides(weights, 1)
         return [product(bottom[0], top[0], weights, self.bias(self.param.num_output))]
 
 

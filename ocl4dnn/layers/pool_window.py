@@ -54,6 +54,11 @@ class PoolWindow:
         if not transposed and stated["kernel_size"] and (rank := self._stated_rank()):
             self._require_cells(self.window.along((1,) * rank, (1,) * (rank + 2)))
 
+    @property
+    def steady_rounding(self) -> str:
+        """The rounding, unless the kernel or the pad follows the size of the bottom."""
+        return self._rounding if self._pad_mode == "EXPLICIT" and self.window.settings["kernel_size"] else ""
+
     def _stated_rank(self) -> int | None:
         """None if the settings disagree, which is reported with the bottom that they are used on."""
         lengths = {len(values) for values in self.window.settings.values()} - {0, 1}

@@ -160,6 +160,7 @@ class Pool(MaybeMasked[Masked]):
             power=self.param.p,
             adaptive=adaptive,
             window_varies=adaptive or (whole and not self._window.window.settings["kernel_size"]),
+            rounding=self._window.steady_rounding,
             mask=mask and self._mask(source, mask),
             mask_index=self.enum("mask_index"),
             mask_last=self.layout != "NCHW",

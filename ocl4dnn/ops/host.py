@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal, NamedTuple
 
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Array
@@ -22,6 +22,14 @@ class Check(Op):
     writes: ClassVar[tuple[str, ...]] = ()
 
 
+class Listing(NamedTuple):
+    """How a Host op lists the boxes that the Suppress before it kept."""
+
+    rows: Literal["detections", "regions"]
+    """Detections have an image, a label, a score and corners. Regions have an image and corners, and scores apart."""
+    most_per_image: int = -1
+
+
 @dataclass(frozen=True)
 class Host(Op):
     """Makes all of a layer's tops, in shapes that may depend on the data.
@@ -31,5 +39,7 @@ class Host(Op):
 
     sources: tuple[Tensor, ...]
     function: Callable[..., Sequence[Array]]
+    listing: Listing | None = None
+    """What the function does, for the export, if it is one of these."""
 
     writes: ClassVar[tuple[str, ...]] = ()

@@ -116,10 +116,10 @@ class Tensor:
         """Elements from one pixel to the next if channels (axis 1) lie last and pixels evenly, otherwise 0."""
         if len(self.shape) < 2 or (self.shape[1] > 1 and self.strides[1] != 1):
             return 0
-        runs = _runs(self.shape[:1] + self.shape[2:], self.strides[:1] + self.strides[2:])
-        if not runs:
+        merged = runs(self.shape[:1] + self.shape[2:], self.strides[:1] + self.strides[2:])
+        if not merged:
             return self.shape[1] + self.spare
-        return runs[0][1] if len(runs) == 1 and runs[0][1] >= self.shape[1] else 0
+        return merged[0][1] if len(merged) == 1 and merged[0][1] >= self.shape[1] else 0
 
     def has_vectors_of(self, width: int) -> bool:
         """Whether channels lie last, and each pixel is a whole number of aligned vectors."""
@@ -139,11 +139,11 @@ class Tensor:
             return None
         if self.is_dense:
             return Tensor(self.storage, shape, dense_strides(shape), self.offset)
-        runs, strides = _runs(self.shape, self.strides), []
+        merged, strides = runs(self.shape, self.strides), []
         left, stride = 1, 1
         for size in reversed(shape):
             if size > 1 and left == 1:
-                left, stride = runs.pop()
+                left, stride = merged.pop()
             if left % size:
                 return None
             strides.append(stride)
@@ -176,9 +176,9 @@ class Tensor:
             return Tensor(home.storage, self.shape, self.strides, home.offset + self.offset)
         if self.shape == home.shape and self.is_whole:
             return home
-        runs = _runs(home.shape, home.strides)
-        old_steps = dense_strides(tuple(size for size, _ in runs))
-        first = [self.offset // step % size for (size, _), step in zip(runs, old_steps, strict=True)]
+        merged = runs(home.shape, home.strides)
+        old_steps = dense_strides(tuple(size for size, _ in merged))
+        first = [self.offset // step % size for (size, _), step in zip(merged, old_steps, strict=True)]
         lowest, highest, strides = list(first), list(first), []
         for size, stride in zip(self.shape, self.strides, strict=True):
             if size <= 1 or stride == 0:
@@ -187,24 +187,24 @@ class Tensor:
             run = next(index for index, step in enumerate(old_steps) if step <= abs(stride))
             step, rest = divmod(stride, old_steps[run])
             (highest if step > 0 else lowest)[run] += step * (size - 1)
-            if rest or lowest[run] < 0 or highest[run] >= runs[run][0]:
+            if rest or lowest[run] < 0 or highest[run] >= merged[run][0]:
                 return None
-            strides.append(step * runs[run][1])
-        start = sum(index * stride for index, (_, stride) in zip(first, runs, strict=True))
+            strides.append(step * merged[run][1])
+        start = sum(index * stride for index, (_, stride) in zip(first, merged, strict=True))
         view = Tensor(home.storage, self.shape, tuple(strides), home.offset + start)
         if home.spare and view.pitch and start % home.pitch + self.shape[1] == home.shape[1]:
             return Tensor(view.storage, view.shape, view.strides, view.offset, home.spare)
         return view
 
 
-def _runs(shape: Shape, strides: Shape) -> list[tuple[int, int]]:
+def runs(shape: Shape, strides: Shape) -> list[tuple[int, int]]:
     """Sizes and strides once axes of one entry are dropped and evenly spaced neighbours are merged."""
-    runs: list[tuple[int, int]] = []
+    merged: list[tuple[int, int]] = []
     for size, stride in zip(shape, strides, strict=True):
         if size == 1:
             continue
-        if runs and runs[-1][1] == size * stride:
-            runs[-1] = (runs[-1][0] * size, stride)
+        if merged and merged[-1][1] == size * stride:
+            merged[-1] = (merged[-1][0] * size, stride)
         else:
-            runs.append((size, stride))
-    return runs
+            merged.append((size, stride))
+    return merged

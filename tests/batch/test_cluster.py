@@ -10,11 +10,13 @@ from ocl4dnn.batch import cluster
 from ocl4dnn.batch.listing import Entry
 from ocl4dnn.batch.parts import Part
 from ocl4dnn.batch.recipe import Recipe
+from ocl4dnn.batch.worker import Worker, confine_opencl
 from ocl4dnn.runtime.cache import cache_folder
+from ocl4dnn.runtime.discovery import open_device
 from tests.batch.support import SHAPES, SMALL, WEIGHTS, contents, run, run_apart, write_times
 from tests.conftest import ROOT
 
-needs_ray = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason='needs Ray: pip install "ocl4dnn[ray]"')
+needs_ray = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the ray extra")
 
 # Every Python process of the cluster starts with this. It stops and notes any step beyond loopback.
 GUARD = """
@@ -108,7 +110,7 @@ def test_the_predictor_in_a_dataset_of_ones_own(pictures, tmp_path, environment)
 
 def test_without_ray_the_extra_is_named(pictures, tmp_path):
     result = run_apart(SHAPES, pictures, tmp_path / "out", "--ray", first="sys.modules['ray'] = None")
-    assert result.returncode == 2 and "ocl4dnn[ray]" in result.stderr
+    assert result.returncode == 2 and ".[ray]" in result.stderr
 
 
 def test_a_worker_that_sees_other_files_refuses(tmp_path):
@@ -116,8 +118,37 @@ def test_a_worker_that_sees_other_files_refuses(tmp_path):
         Recipe(str(SHAPES), str(WEIGHTS), batch=4),
         Part(0, [Entry("a", str(tmp_path / "a"))], "the driver's"),
     )
-    assert "driver's: weights" in cluster._Worker(recipe, {**recipe.identity(), "weights": "0"}, 1)._result(part)
-    assert "shared storage" in cluster._Worker(recipe, recipe.identity(), 1)._result(part)
+    assert "driver's: weights" in Worker(recipe, {**recipe.identity(), "weights": "0"}, 1, 1, None).result(part).fault
+    assert "shared storage" in Worker(recipe, recipe.identity(), 1, 1, None).result(part).fault
+
+
+@pytest.mark.parametrize(
+    ("given", "added"),
+    [
+        ({"HIP_VISIBLE_DEVICES": "2"}, {"GPU_DEVICE_ORDINAL": "2"}),
+        ({"ONEAPI_DEVICE_SELECTOR": "level_zero:1"}, {"ZE_AFFINITY_MASK": "1"}),
+        ({"ONEAPI_DEVICE_SELECTOR": "level_zero:*", "CUDA_VISIBLE_DEVICES": "3"}, {}),
+    ],
+)
+def test_opencl_is_told_the_gpu_that_ray_gave(given, added):
+    confine_opencl(environment := dict(given))
+    assert environment == given | added
+
+
+@needs_ray
+@pytest.mark.ray
+def test_a_part_that_ends_every_worker_is_named_and_the_rest_is_done(pictures, tmp_path, environment):
+    (tmp_path / "killer.py").write_text(KILLER.replace("os.rename(", "print("))
+    (tmp_path / "fuse").touch()
+    environment |= {"FUSE": str(tmp_path / "fuse"), "RAY_OVERRIDE_RESOURCES": '{"GPU": 1}'}
+    options = ["--batch", 4, "--part-size", 4, "--plugin", tmp_path / "killer.py", "--ray"]
+    result = run_apart(SHAPES, pictures, tmp_path / "out", *options, env=environment)
+    assert result.returncode == 1 and result.stderr.count("ended a worker 3 times") == 4, result.stderr
+    done = sorted(int(path.stem[5:]) for path in (tmp_path / "out").glob("part-*.npz"))
+    assert done[:4] == [0, 1, 3, 4]
+    device = open_device()
+    assert device.name in " ".join(result.stdout.split())
+    assert result.stderr.count("was given a GPU that OpenCL cannot use") == (not device.capabilities.is_gpu)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.boxes import DecodeBoxes
 from ocl4dnn.ops.constant import Array, Derived
 from ocl4dnn.ops.functions import DIVIDE, ZERO_IF_BELOW
-from ocl4dnn.ops.host import Host
+from ocl4dnn.ops.host import Host, Listing
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.suppress import Suppress
@@ -100,7 +100,8 @@ class DetectionOutput(Layer):
             skipped_class=param.background_label_id,
             in_pixels=not param.normalized_bbox,
         )
-        return [*ops, suppress, Host((kept,), partial(_tops, most_per_image=param.keep_top_k, count=self.top_count))]
+        tops = partial(_tops, most_per_image=param.keep_top_k, count=self.top_count)
+        return [*ops, suppress, Host((kept,), tops, Listing("detections", param.keep_top_k))]
 
     def _decode(self, bottom: Sequence[Tensor], images: int, count: int, ops: list[Op]) -> Tensor:
         param = self.param

@@ -16,7 +16,7 @@ from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.boxes import DecodeBoxes
 from ocl4dnn.ops.constant import Array, Derived
 from ocl4dnn.ops.functions import CLIP_TO_IMAGE, MOVED_EDGE, REPLACE_IF_SMALL
-from ocl4dnn.ops.host import Host
+from ocl4dnn.ops.host import Host, Listing
 from ocl4dnn.ops.pointwise import copy
 from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.suppress import Suppress
@@ -132,7 +132,7 @@ class Proposal(_Anchored):
         most_ranked = min(count, param.pre_nms_topn or count)
         kept = Tensor.new((images, 1, min(most_ranked, param.post_nms_topn or count), 5))
         ops.append(Suppress(ranked, boxes, kept, param.nms_thresh, most_ranked, in_pixels=True))
-        return [*ops, Host((kept,), partial(_rows, tops=self.top_count))]
+        return [*ops, Host((kept,), partial(_rows, tops=self.top_count), Listing("regions"))]
 
     def _drop_small(self, boxes: Tensor, info: Tensor, shape: Shape) -> Step:
         sides = (boxes.reshape(*shape, 4).narrow(3, index, 1).reshape(*shape) for index in range(4))

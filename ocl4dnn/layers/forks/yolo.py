@@ -12,7 +12,7 @@ from ocl4dnn.layers.registry import register
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.boxes import YoloBoxes
 from ocl4dnn.ops.constant import Array, Derived
-from ocl4dnn.ops.host import Host
+from ocl4dnn.ops.host import Host, Listing
 from ocl4dnn.ops.suppress import Suppress
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
@@ -57,7 +57,7 @@ class _YoloOutput(Layer):
         kept = Tensor.new((images, 1, total, 6))
         scores, boxes = scores.reshape(images, total, 1), boxes.reshape(images, 1, total, 5)
         ops.append(Suppress(scores, boxes, kept, _just_below(self.param.nms_threshold), total, self.least_score()))
-        return [*ops, Host((kept,), _rows)]
+        return [*ops, Host((kept,), _rows, Listing("detections"))]
 
 
 def _just_below(limit: float) -> float:

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar, TypeVar
 
+import numpy as np
+
 from ocl4dnn.ops.base import Layout, Op
-from ocl4dnn.ops.constant import Constant
+from ocl4dnn.ops.constant import Array, Constant, Derived
 from ocl4dnn.ops.steps import Step, operand_tensors
 from ocl4dnn.ops.tensor import Tensor
 
@@ -65,3 +67,13 @@ class ConvolutionSpec(Op):
     ) -> AnySpec:
         steps = tuple(step.map_tensors(on_input) for step in self.steps)
         return replace(self, source=on_input(self.source), target=on_output(self.target), steps=steps)
+
+
+def swap_sides(weights: Constant, groups: int) -> Constant:
+    """Weights of outputs x inputs of a group x window as inputs x outputs of a group x window, or the reverse."""
+    first, second, *window = weights.shape
+    return Derived((second * groups, first // groups, *window), _swapped, (weights, groups))
+
+
+def _swapped(weights: Array, groups: int) -> Array:
+    return np.ascontiguousarray(weights.reshape(groups, len(weights) // groups, weights.shape[1], -1).swapaxes(1, 2))

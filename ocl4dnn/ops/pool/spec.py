@@ -1,7 +1,7 @@
 """What a pooling computes, and what all of its kernels are told. op.py lists their candidates."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from ocl4dnn.ops.base import Argument, Following
@@ -37,6 +37,8 @@ class PoolSpec(Following):
     """Window `i` of `n` covers the share from `i / n` to `(i + 1) / n` of its axis. The kernels are the largest."""
     window_varies: bool = False
     """The window follows the size of the blob, as in global and pyramid pooling, so no program is built for it."""
+    rounding: str = field(default="", repr=False)
+    """FLOOR, CEIL or CEIL_INSIDE if the count of windows follows from the same axes at any size. The export asks."""
     mask: Tensor | None = None
     """Where each maximum was found, in the shape of `target`."""
     mask_index: str = "PLANE"
@@ -113,7 +115,7 @@ class PoolSpec(Following):
 
     def _window(self) -> dict[str, int]:
         pairs = list(zip("DHW", self.axes, strict=True))
-        return {f"{name}_{side}": getattr(axis, field) for name, field in _SETTINGS.items() for side, axis in pairs}
+        return {f"{name}_{side}": getattr(axis, key) for name, key in _SETTINGS.items() for side, axis in pairs}
 
     def program(self, file: str, device: Capabilities, *, fixed: bool = True, **constants: bool | int | str) -> Source:
         """The program in `file`, with the constants that pool.h expects. Unless `fixed`, it serves every window."""
