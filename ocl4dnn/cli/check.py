@@ -111,7 +111,6 @@ def _against_onnx(
     layers = check(net, start, expected, rules, isolate=args.isolate)
     for layer in layers:
         layer.excuse = layer.excuse.replace("not recorded", "not in the file")
-        layer.kernels = []  # the file is on trial here
     return Outcome(title, [*subject, *sides(f"{args.against} in ONNX Runtime", net, args.isolate)], layers)
 
 

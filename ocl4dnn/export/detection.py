@@ -108,8 +108,11 @@ def _kept(op: Suppress, views: Views) -> tuple[Term, Term]:
     first, second = _pairs(draft, candidates)
     # ONNX would turn a box round whose corners are swapped. Here it overlaps nothing.
     corners = add("Concat", first, add("Max", add("Add", second, float(op.in_pixels)), first), axis=2)
-    limits = draft.following(op.target.shape[2:3], scores), _row(min(op.overlap, 1.0)), _row(np.finfo("f").min.item())
-    chosen = add("NonMaxSuppression", corners, ranks, *limits)
+    limits = draft.following(op.target.shape[2:3], scores), _row(min(op.overlap, 1.0)), _row(0.5)
+    # It is given merits by rank, since runtimes differ on equal scores, and OpenCV takes no negative threshold.
+    falling = add("Cast", add("Sub", draft.following([depth], candidates), draft.count_to(depth, candidates)), to=FLOAT)
+    merits = add("Mul", add("Cast", add("Greater", ranks, -math.inf), to=FLOAT), falling)
+    chosen = add("NonMaxSuppression", corners, merits, *limits)
     strides = add("Concat", draft.following([depth], candidates), [0, 1], axis=0)
     kept = add("ReduceSum", add("Mul", chosen, strides), [1], keepdims=0)
     flat = draft.reshape(ranks, math.prod(ranks.shape))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ocl4dnn
+from ocl4dnn.regression.passes import forget_states
 from tests.export.support import exported, input_axes, run
 from tests.harness import assert_close, input_layer, make_net, random
 from tests.layers.helpers import net_of, text_of
@@ -20,6 +21,7 @@ SPECIAL = {
 
 
 def assert_same(net, model, inputs):
+    forget_states(net)
     want = net.forward(**inputs)
     for name, got in run(model, inputs).items():
         assert_close(got, want[name], 2e-5, name)
