@@ -1,7 +1,7 @@
 // Local response normalisation: x * (BASE + WEIGHT * the sum of squares in a window around x) ^ -BETA.
 // The window reaches RADIUS channels to each side or, if WITHIN, RADIUS rows and columns.
 // Shapes and strides are (N, C, H, W). What a work-item owns is said at each kernel.
-// Constants: TYPE, WIDTH, RADIUS, WITHIN, BASE, WEIGHT, BETA, ON_CPU, and the generated WINDOW_SUM(squares), which
+// Constants: TYPE, WIDTH, RADIUS, WITHIN, BASE, WEIGHT, BETA, ON_CPU, FORM, and the generated WINDOW_SUM(squares), which
 // for each lane of the middle one of 2 * REACH + 1 vectors adds the lanes within RADIUS.
 #include "lanes.h"
 #include "generated.h"
@@ -9,8 +9,15 @@
 #define REACH CEIL_DIV(RADIUS, WIDTH)
 #define PARAMS TENSOR(const TYPE, source), int4 source_strides, TENSOR(TYPE, target), int4 target_strides, int4 shape
 
+// The gradient needs the two halves of the work apart.
+#define NORMALISED 0
+#define DENOMINATOR 1  // only what is raised to -BETA
+#define PLAIN_SUM 2    // the same, of the values instead of their squares
+#define TERM(x) (FORM == PLAIN_SUM ? (x) : (x) * (x))
+
 INLINE floats normalised(floats x, floats squares) {
     const floats base = BASE + WEIGHT * squares;
+    if (FORM != NORMALISED) return base;
     if (BETA == 0.75f) {
         const floats root = rsqrt(base);
         return x * root * sqrt(root);
@@ -24,7 +31,7 @@ INLINE floats normalised(floats x, floats squares) {
         for (int right = -min(RADIUS, x); right <= min(RADIUS, shape.s3 - 1 - x); ++right) { \
             const int step = down * source_strides.s2 + right * source_strides.s3;           \
             const floats cell = LOAD_CELL(TYPE, WIDTH, centre + step);                       \
-            sum += cell * cell;                                                              \
+            sum += TERM(cell);                                                               \
         }
 
 #if WIDTH == 1
@@ -44,7 +51,7 @@ kernel void lrn(PARAMS) {
 #else
     for (int shift = -min(RADIUS, channel); shift <= min(RADIUS, shape.s1 - 1 - channel); ++shift) {
         const float cell = LOAD(TYPE, 1, source + shift * source_strides.s1);
-        sum += cell * cell;
+        sum += TERM(cell);
     }
 #endif
     STORE(TYPE, 1, normalised(LOAD(TYPE, 1, source), sum), target + target_offset + to.s0 + to.s1 + to.s2 + to.s3);
@@ -63,7 +70,7 @@ kernel void lrn(PARAMS) {
 INLINE floats squares_at(const global TYPE *pixel, int channel, int channels) {
     if (channel < 0 || channel >= channels) return 0.0f;
     const floats x = LOAD_VECTOR(TYPE, WIDTH, pixel + channel);
-    return LANE < channels - channel ? x * x : 0.0f;
+    return LANE < channels - channel ? TERM(x) : 0.0f;
 }
 
 // One vector of a channels-last pixel. The last stride is the pitch.
@@ -102,7 +109,7 @@ CPU_KERNEL void lrn_planes(PARAMS, int run) {
         floats sum = 0.0f;
         for (int shift = -min(RADIUS, channel); shift <= min(RADIUS, shape.s1 - 1 - channel); ++shift) {
             const floats cell = LOAD_SOME(TYPE, source + shift * plane + pixel, end - pixel);
-            sum += cell * cell;
+            sum += TERM(cell);
         }
         STORE_SOME(TYPE, normalised(LOAD_SOME(TYPE, source + pixel, end - pixel), sum), target + pixel, end - pixel);
     }

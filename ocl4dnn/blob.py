@@ -52,13 +52,11 @@ class _Shaped:
     height = property(lambda self: self._legacy_size(2))
     width = property(lambda self: self._legacy_size(3))
 
-    @property
-    def diff(self) -> Array:
-        raise Error("blobs have no diff: ocl4dnn is forward only")
-
 
 class Blob(_Shaped):
     """An activation. `data` is one array for as long as the blob does not grow."""
+
+    _diff: "Blob | None" = None
 
     def __init__(self, shape: Shape = (), name: str = "blob") -> None:
         self._shape = shape
@@ -89,6 +87,13 @@ class Blob(_Shaped):
             except MemoryError as error:
                 raise OutOfMemory(f"{self._name}: the host is out of memory ({error})") from error
         return np.ndarray(self.shape, np.float32, self._memory)
+
+    @property
+    def diff(self) -> Array:
+        """The gradient, which is zeros until something writes it."""
+        self._diff = self._diff or Blob(name=self._name)
+        self._diff.reshape(self.shape)
+        return self._diff.data
 
 
 _editing = threading.RLock()
@@ -143,6 +148,12 @@ class ParamBlob(_Shaped):
             values.is_lent = True
             ParamBlob.last_edit += 1
         return loan.reshape(self._shape)
+
+    @property
+    def diff(self) -> Array:
+        raise Error(
+            "weights have no diff: ocl4dnn computes the gradients of activations and inputs, and does no training"
+        )
 
     def peek(self) -> Array:
         """The values, for reading only."""

@@ -10,8 +10,8 @@ import pyopencl as cl
 from ocl4dnn.blob import Blob, ParamBlob
 from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.errors import Error
-from ocl4dnn.executor.blobs import NetBlob
 from ocl4dnn.executor.executor import Executor
+from ocl4dnn.executor.net_blob import NetBlob
 from ocl4dnn.executor.wiring import Graph
 from ocl4dnn.layers.python import import_modules
 from ocl4dnn.model import TEST, TRAIN, NetSpec, Source, read_net, read_weights
@@ -54,7 +54,7 @@ class Net:
         graph = self._wire(spec)
         self._executor = Executor(graph, Stream(), options, strict=strict, keeps_inner=self._keeps_inner_blobs)
         self.layers = [node.layer for node in graph.nodes]
-        self.blobs: OrderedDict[str, Blob] = OrderedDict((n, NetBlob(n, self._executor.store)) for n in graph.final)
+        self.blobs: OrderedDict[str, Blob] = OrderedDict((n, NetBlob(n, self._executor)) for n in graph.final)
         self.inputs = [value.name for value in graph.declared]
         self.outputs = list(graph.outputs)
         if weights is not None:

@@ -15,7 +15,7 @@ ROOMS = [
     {"plan"},
     {"engine"},
     {"blob", "calls"},
-    {"layers"},
+    {"layers", "gradients"},
     {"executor"},
     {"net"},
 ]

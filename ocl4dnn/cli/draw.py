@@ -32,15 +32,33 @@ _PANEL_WIDTH = 280
 
 def draw(path: str, found: Sequence[Result], loaded: Loaded, args: argparse.Namespace) -> None:
     """It shows the first item of a batch."""
-    extension = os.path.splitext(path)[1].lower()
-    if extension not in _FORMATS:
-        raise Error(f"{path}: --draw writes {', '.join(_FORMATS)}")
+    form = _format(path, "--draw")
     shown = [result for result in found if result.values.size and (not args.blob or result.name in args.blob)]
     if not shown:
         raise Error(f"{path}: there is nothing to draw, since the blobs are empty")
     picture = _channel_grids(shown) if args.blob else _meaning(shown, loaded, args)
     with atomic_write(path) as file:
-        picture.save(file, _FORMATS[extension])
+        picture.save(file, form)
+
+
+def draw_saliency(path: str, found: Sequence[Result], loaded: Loaded, args: argparse.Namespace) -> None:
+    from ocl4dnn.inspection.saliency import over_picture, saliency
+
+    form, source = _format(path, "--saliency"), _input_picture(loaded, preprocessing(args))
+    scores = next((result for result in sorted(found, key=lambda x: not x.holds_classes) if result.class_count), None)
+    if not scores or not source:
+        raise Error(f"{path}: --saliency needs a net that takes a picture and gives a score for each class")
+    inputs = sorted(loaded.inputs.items(), key=lambda item: (not item[1].picture, item[1].values.ndim != 4))
+    picture = over_picture(saliency(loaded.net, scores.name, inputs[0][0]), _enlarged(source))
+    with atomic_write(path) as file:
+        _classes(scores, picture, args.top).save(file, form)
+
+
+def _format(path: str, flag: str) -> str:
+    extension = os.path.splitext(path)[1].lower()
+    if extension not in _FORMATS:
+        raise Error(f"{path}: {flag} writes {', '.join(_FORMATS)}")
+    return _FORMATS[extension]
 
 
 def _meaning(found: Sequence[Result], loaded: Loaded, args: argparse.Namespace) -> Image.Image:

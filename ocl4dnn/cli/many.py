@@ -102,7 +102,7 @@ def _run_on_cluster(job: "Job", total: int, args: argparse.Namespace) -> tuple[s
 def _require_fitting_options(args: argparse.Namespace) -> None:
     if not args.output or args.output.lower().endswith(_ARRAY_ENDINGS):
         raise Error("the results of many pictures go into a folder; give --output DIR")
-    for flag, default in {"draw": None, "labels": None, "top": TOP, "threshold": THRESHOLD}.items():
+    for flag, default in {"draw": None, "saliency": None, "labels": None, "top": TOP, "threshold": THRESHOLD}.items():
         if getattr(args, flag) != default:
             raise Error(f"--{flag} takes a single picture; of many, the blobs are saved as they are")
     if args.gpus_per_worker and args.ray in (None, "local"):

@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--draw", type=output_file, metavar="FILE.png", help="picture the result, or the channels of each --blob"
     )
+    group.add_argument("--saliency", type=output_file, metavar="FILE.png", help="picture what the top class rests on")
     group.add_argument("--labels", metavar="FILE", help="class names, one a line (default: NET's .labels file)")
     group.add_argument("--top", type=positive, default=TOP, metavar="K", help=f"classes to show (default: {TOP})")
     group.add_argument(
@@ -52,6 +53,10 @@ def main(args: argparse.Namespace) -> int:
         from ocl4dnn.cli.draw import draw
 
         draw(args.draw, found, loaded, args)
+    if args.saliency:
+        from ocl4dnn.cli.draw import draw_saliency
+
+        draw_saliency(args.saliency, found, loaded, args)
     if args.output:
         _save(args.output, arrays)
     loaded.feed()
@@ -69,14 +74,14 @@ def main(args: argparse.Namespace) -> int:
     for result in found:
         print()
         results.show(result, args.top, args.threshold)
-    if saved := [("Saved", path) for path in (args.output, args.draw) if path]:
+    if saved := [("Saved", path) for path in (args.output, args.draw, args.saliency) if path]:
         print()
         printing.facts(saved)
     return 0
 
 
 def _refuse_to_replace_inputs(loaded: Loaded, args: argparse.Namespace) -> None:
-    for path in filter(None, (args.output, args.draw)):
+    for path in filter(None, (args.output, args.draw, args.saliency)):
         if os.path.exists(path) and any(os.path.samefile(path, x.file) for x in loaded.inputs.values() if x.file):
             raise Error(f"{path}: is an input, and would be lost; write to another file")
 

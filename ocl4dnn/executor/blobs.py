@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from ocl4dnn.blob import Blob
 from ocl4dnn.engine.stream import Stream
 from ocl4dnn.errors import Error, reworded
 from ocl4dnn.executor.wiring import Graph
@@ -39,6 +38,9 @@ class BlobMemory:
     def is_held(self) -> bool:
         """Whether the caller has an array over the memory, or a view of one."""
         return self._loan() is not None
+
+    def has_buffer(self, buffer: Buffer) -> bool:
+        return self._mirror is not None and self._mirror.buffer is buffer
 
     def lend(self, shape: Shape) -> Array:
         """The values for the caller, who may read and write them from now on."""
@@ -140,8 +142,29 @@ def _nothing() -> None:
     return None
 
 
+class Watch:
+    """Knows which memories the caller keeps an eye on."""
+
+    def __init__(self) -> None:
+        self._taken: set[BlobMemory] = set()
+        self._taken_before: set[BlobMemory] = set()
+
+    def note(self, memory: BlobMemory) -> None:
+        self._taken.add(memory)
+
+    def begin_pass(self) -> tuple[set[BlobMemory], set[BlobMemory]]:
+        """The memories that the caller holds, and those together with the ones read after each of the last two passes.
+
+        The pass stores all of them, since computing a feature afterwards would take a second pass every time.
+        """
+        held = set(filter(BlobMemory.is_held, self._taken))
+        watched = held | (self._taken & self._taken_before)
+        self._taken_before, self._taken = self._taken, set(held)
+        return held, watched
+
+
 class BlobStore:
-    """The shape and the memory of each blob of a net, and which of them the caller keeps an eye on."""
+    """The shape and the memory of each blob of a net."""
 
     def __init__(self, graph: Graph, stream: Stream) -> None:
         self.stream = stream
@@ -149,12 +172,11 @@ class BlobStore:
         pinned = {*self._declared, *graph.outputs}
         self.shapes: dict[str, Shape] = dict.fromkeys(graph.final, (0,))
         self.memories = {name: BlobMemory(name, stream, pinned=name in pinned) for name in self.shapes}
-        self._taken: set[BlobMemory] = set()
-        self._taken_before: set[BlobMemory] = set()
+        self.watch = Watch()
 
     def data(self, name: str) -> Array:
         memory = self.memories[name]
-        self._taken.add(memory)
+        self.watch.note(memory)
         return memory.lend(self.shapes[name])
 
     @contextlib.contextmanager
@@ -170,32 +192,3 @@ class BlobStore:
                 if shape and self.shapes[name] not in (shape, (0,))
             ]
             raise reworded(error, after="".join(changes)) from error.__cause__
-
-    def begin_pass(self) -> tuple[set[BlobMemory], set[BlobMemory]]:
-        """The memories that the caller holds, and those together with the ones read after each of the last two passes.
-
-        The pass stores all of them, since computing a feature afterwards would take a second pass every time.
-        """
-        held = set(filter(BlobMemory.is_held, self._taken))
-        watched = held | (self._taken & self._taken_before)
-        self._taken_before, self._taken = self._taken, set(held)
-        return held, watched
-
-
-class NetBlob(Blob):
-    """A blob of a net, as the caller sees it."""
-
-    def __init__(self, name: str, store: BlobStore) -> None:
-        self._key, self._store, self._name = name, store, f"blob {quoted(name)}"
-
-    @property
-    def shape(self) -> Shape:
-        return self._store.shapes[self._key]
-
-    def _set_shape(self, shape: Shape) -> None:
-        self._store.shapes[self._key] = shape
-
-    @property
-    def data(self) -> Array:
-        with self._store.stream:
-            return self._store.data(self._key)

@@ -5,7 +5,7 @@ import traceback
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pyopencl as cl
@@ -25,6 +25,9 @@ from ocl4dnn.model import quoted
 from ocl4dnn.ops.tensor import Shape, Storage
 from ocl4dnn.runtime.memory import Array, Buffer
 
+if TYPE_CHECKING:
+    from ocl4dnn.executor.backward import Backward
+
 _MOST_RANGES = 8
 
 
@@ -35,7 +38,7 @@ class Executor:
         """Without `keeps_inner`, only the blobs that a pass was asked for can be read after it."""
         self.graph, self.stream, self.options = graph, stream, options
         self.parameters = Parameters(graph.nodes, strict)
-        self._inputs = {value.name for value in graph.declared}
+        self.inputs = {value.name for value in graph.declared}
         self.store = BlobStore(graph, stream)
         self.last_pass: Sequence[Segment] = ()
         self.feed: Iterator[Mapping[str, Array]] | None = None
@@ -52,6 +55,12 @@ class Executor:
         if (initial := node.layer.initial_values(node.tops.index(value), shape)) is not None:
             values = as_dense(np.broadcast_to(initial, shape))
             self.store.memories[value.name].pending = functools.partial(BlobMemory.set, values=values)
+
+    @functools.cached_property
+    def backward(self) -> "Backward":
+        from ocl4dnn.executor.backward import Backward  # a net that only goes forward never imports it
+
+        return Backward(self)
 
     def configure(self, **changes: Any) -> None:
         """Change some of the options for later passes."""
@@ -130,7 +139,7 @@ class Executor:
             self.require_shapes()
         segments, sources = self._range(names, first, last)
         for name in arrays:
-            if name not in self._inputs and store.memories[name] not in sources:
+            if name not in self.inputs and store.memories[name] not in sources:
                 self._fail(name, _NOT_READ)
         for memory in sources:  # while the last pass can still compute them
             if memory.pending and memory.name not in arrays:
@@ -141,7 +150,7 @@ class Executor:
         try:
             for name, array in arrays.items():
                 self._write(name, array)
-            held, watched = store.begin_pass()
+            held, watched = store.watch.begin_pass()
             waits = waits or bool(held)  # the caller may look at any time
             for segment in segments:
                 segment.run(watched, waits)
@@ -217,7 +226,7 @@ class Executor:
         self.stream.release()
         for memory in self.store.memories.values():
             memory.may_shrink = True
-            if memory.pending and memory.name not in self._inputs:
+            if memory.pending and memory.name not in self.inputs:
                 memory.pending = refuse
 
     def _fail(self, name: str, cause: str) -> NoReturn:

@@ -26,7 +26,7 @@ class Plan:
         device: Device,
         options: Options,
     ) -> None:
-        self._device, self._options = device, options
+        self._device, self._options, self.source_shapes = device, options, sources
         self.lowering = lowering = Lowering(sources, homes)
         self._writers: dict[str, Origin] = {}
         for node in nodes:

@@ -38,8 +38,13 @@ class Recompute:
 
     def copy_of(self, source: BlobMemory, nbytes: int) -> Buffer:
         if source.name not in self._copies:
-            self._copies[source.name] = BlobMemory(source.name, self._stream)
+            self._copies[source.name] = BlobMemory(f"{source.name}\0kept", self._stream)
         return source.copy_to(self._copies[source.name], nbytes)
+
+    def kept(self, source: BlobMemory) -> BlobMemory | None:
+        """The copy of a source that the last pass now counts on, if one was made."""
+        copy = self._copies.get(source.name)
+        return copy if copy and any(map(copy.has_buffer, self.sources)) else None
 
     def __call__(self, memory: BlobMemory) -> None:
         plan = self.plan

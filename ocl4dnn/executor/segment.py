@@ -31,6 +31,7 @@ class Segment:
         self.nodes, self._store, self._options = nodes, store, options
         self._reads: dict[str, None] = {}
         """The blobs whose shapes come from outside."""
+        self.entering = {value for node in nodes for value in node.bottoms if value.writer < nodes[0].position}
         self.sources: set[BlobMemory] = set()
         self.written: dict[BlobMemory, None] = {}
         self._trace()

@@ -18,6 +18,10 @@ class States:
         self._old: list[Buffer] = []
         self._new: list[Buffer] = []
 
+    @property
+    def are_kept(self) -> bool:
+        return bool(self._shapes)
+
     def forget(self) -> None:
         """Start the next pass from zeros."""
         self._shapes, self._old, self._new = [], [], []

@@ -1,14 +1,11 @@
 """Between the ops' strided views of storage and ONNX's values, which are sliced, transposed and joined."""
 
-import itertools
-import math
 from collections import defaultdict
 
-import numpy as np
-
 from ocl4dnn.export.draft import Draft, Term
-from ocl4dnn.ops.constant import Array, Derived, reshaped
-from ocl4dnn.ops.tensor import Shape, Storage, Tensor, dense_strides, runs
+from ocl4dnn.ops.constant import Derived, reshaped
+from ocl4dnn.ops.regions import places, region_of, viewed
+from ocl4dnn.ops.tensor import Storage, Tensor, dense_strides, runs
 
 _FAR = 2**62
 
@@ -31,7 +28,7 @@ class Views:
         )
         if constant := tensor.storage.constant:
             view = (constant, shape, tensor.strides, tensor.offset)
-            return Term(self.draft.name_of(Derived(shape, _viewed, view, constant.dtype)), shape)
+            return Term(self.draft.name_of(Derived(shape, viewed, view, constant.dtype)), shape)
         return self.draft.reshape(self._elements(Tensor(tensor.storage, shape, tensor.strides, tensor.offset)), *shape)
 
     def in_order(self, tensor: Tensor) -> Term:
@@ -64,10 +61,9 @@ class Views:
         whole, draft = self._whole(tensor.storage), self.draft
         if tensor.is_whole:
             return whole
-        for shape in (whole.shape, tensor.storage.shape, _shape_from_strides(tensor)):
-            if found := shape and _box(tensor, shape):
-                return self._cut(draft.reshape(whole, *shape), *found)
-        return Term(draft.add("Gather", draft.reshape(whole, tensor.storage.size), _places(tensor)), tensor.shape)
+        if region := region_of(tensor, whole.shape):
+            return self._cut(draft.reshape(whole, *region.shape), region.ranges, region.order)
+        return Term(draft.add("Gather", draft.reshape(whole, tensor.storage.size), places(tensor)), tensor.shape)
 
     def _cut(self, term: Term, ranges: list[range], order: list[int]) -> Term:
         draft = self.draft
@@ -96,8 +92,8 @@ class Views:
         draft = self.draft
         name = draft.add("ConstantOfShape", [storage.size])
         for tensor, term in pieces:
-            places = reshaped(_places(tensor), (tensor.size,))
-            name = draft.add("ScatterElements", name, places, draft.reshape(term, tensor.size))
+            where = reshaped(places(tensor), (tensor.size,))
+            name = draft.add("ScatterElements", name, where, draft.reshape(term, tensor.size))
         return Term(name, (storage.size,))
 
 
@@ -108,39 +104,3 @@ def _elements_of(tensor: Tensor) -> object:
 def _end(cells: range, size: int) -> int:
     """An end beyond the axis says "all the rest" at every size."""
     return -_FAR if cells.stop < 0 else _FAR if cells.step > 0 and cells.stop >= size else cells.stop
-
-
-def _box(tensor: Tensor, shape: Shape) -> tuple[list[range], list[int]] | None:
-    """The view as a range of each axis of the storage seen in that shape, and the axes that it walks, in its order."""
-    steps = dense_strides(shape)
-    starts = [tensor.offset // step % size for size, step in zip(shape, steps, strict=True)]
-    ranges, order = [range(start, start + 1) for start in starts], []
-    for count, stride in zip(tensor.shape, tensor.strides, strict=True):
-        if count > 1:
-            axis = next((axis for axis, step in enumerate(steps) if step <= abs(stride) and shape[axis] > 1), None)
-            if axis is None or axis in order or stride % steps[axis]:
-                return None
-            step = stride // steps[axis]
-            ranges[axis] = range(starts[axis], starts[axis] + count * step, step)
-            if not 0 <= ranges[axis][-1] < shape[axis]:
-                return None
-            order.append(axis)
-    return ranges, order
-
-
-def _shape_from_strides(tensor: Tensor) -> Shape:
-    """A shape of the storage that has an axis for each of the view's, or () if there is none."""
-    strides = {abs(stride) for size, stride in zip(tensor.shape, tensor.strides, strict=True) if size > 1}
-    steps = sorted({tensor.storage.size, *strides, 1}, reverse=True)
-    shape = tuple(outer // inner for outer, inner in itertools.pairwise(steps))
-    return shape if math.prod(shape) == tensor.storage.size else ()
-
-
-def _places(tensor: Tensor) -> Derived:
-    everything = Derived((tensor.storage.size,), np.arange, (tensor.storage.size,), "int64")
-    return Derived(tensor.shape, _viewed, (everything, tensor.shape, tensor.strides, tensor.offset), "int64")
-
-
-def _viewed(values: Array, shape: Shape, strides: Shape, offset: int) -> Array:
-    steps = [stride * values.itemsize for stride in strides]
-    return np.lib.stride_tricks.as_strided(values.ravel()[offset:], shape, steps).copy()

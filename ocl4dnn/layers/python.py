@@ -22,26 +22,14 @@ from ocl4dnn.standin.alias import as_caffe
 from ocl4dnn.standin.installing import allows_python_layers
 
 
-class _HostBlob(Blob):
-    """Loss layers are often written to clear or fill `diff` on their way forward."""
-
-    _diff: Array | None = None
-
-    @property
-    def diff(self) -> Array:
-        if self._diff is None or self._diff.shape != self.shape:
-            self._diff = np.zeros(self.shape, np.float32)
-        return self._diff
-
-
 class _Blobs(list[Blob]):
     def add_blob(self, *shape: int) -> None:
-        self.append(_HostBlob())
+        self.append(Blob())
         self[-1].reshape(*shape)
 
 
 class PythonLayer:
-    """The base class of `Python` layers: pycaffe's `caffe.Layer`. `backward` is never called."""
+    """The base class of `Python` layers: pycaffe's `caffe.Layer`. It may define `backward` too."""
 
     type = "Python"
     param_str: str
@@ -156,11 +144,11 @@ class Python(Layer):
 
     def _shape_bottoms(self, shapes: Sequence[Shape]) -> None:
         if not self._is_set_up:
-            self._bottom = [_HostBlob() for _ in shapes]
+            self._bottom = [Blob() for _ in shapes]
             in_place = dict(zip(self.message.bottom, self._bottom, strict=False))
             count = len(self.message.top) if self.message.top or self.name else self.top_count
             names = list(self.message.top) or [""] * count
-            self._top = [in_place.get(name) or _HostBlob() for name in names]
+            self._top = [in_place.get(name) or Blob() for name in names]
         for blob, shape in zip(self._bottom, shapes, strict=True):
             blob.reshape(shape)
 
@@ -179,6 +167,18 @@ class Python(Layer):
         self._call("reshape")
         self._call("forward")
         return [blob.data.copy() for blob in self._top]
+
+    def gradients(self, top_diffs: Sequence[Array]) -> list[Array]:
+        """What the instance's `backward` makes of these, for the bottoms of its last `forward`."""
+        if not hasattr(self._instance, "backward"):
+            self.fail(f"{printable(self.param.layer)} defines no backward, so the backward pass cannot go through it")
+        for blob in self._bottom:
+            blob.diff[...] = 0
+        with self._located(), self._running("backward"):
+            for blob, gradient in zip(self._top, top_diffs, strict=True):
+                blob.diff[...] = gradient
+            self._instance.backward(self._top, [True] * len(self._bottom), self._bottom)
+        return [blob.diff for blob in self._bottom]
 
     def _call(self, method: str) -> None:
         with self._running(method):
@@ -210,6 +210,11 @@ class _HostParam(ParamBlob):
     @property
     def data(self) -> Array:
         return self.peek()
+
+    @property
+    def diff(self) -> Array:
+        """A layer's `backward` may write it, and nothing reads it."""
+        return np.zeros(self.shape, np.float32)
 
 
 def _describe(error: Exception) -> str:

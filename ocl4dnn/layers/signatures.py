@@ -1,5 +1,6 @@
-"""What gives the public layer classes signatures that editors and type checkers understand."""
+"""What the public layer classes share: `backward`, and signatures that editors and type checkers understand."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
@@ -21,7 +22,23 @@ else:
 Sizes = int | Sequence[int]
 
 
-class OneTop(Layer):
+class _Differentiable(Layer):
+    def backward(self, top_diff: Any, *bottom: Any, top: Any = None, out: Any = None) -> Any:
+        """The gradient of the first bottom, given that of the result. It has the same bits in every run.
+
+        `top` is what the layer returned for these bottoms, with its mask if it has one. It spares a forward pass.
+        """
+        known = () if top is None else tuple(top) if isinstance(top, tuple | list) else (top,)
+        callers = vars(self).setdefault("_backward_callers", {})
+        if len(known) not in callers:
+            from ocl4dnn.gradients.alone import LoneGradient
+
+            callers[len(known)] = copy.copy(self._caller), LoneGradient(self, len(known))
+        caller, gradient = callers[len(known)]
+        return caller.call(gradient, (top_diff, *bottom, *known), out)
+
+
+class OneTop(_Differentiable):
     """A layer whose result is one array, on the side where its first input is."""
 
     if TYPE_CHECKING:
@@ -33,7 +50,7 @@ class OneTop(Layer):
         def __call__(self, *bottom: Any, out: Any = None) -> Any: ...
 
 
-class MaybeMasked(Layer, Generic[Masked]):
+class MaybeMasked(_Differentiable, Generic[Masked]):
     """A layer whose result is a pair if it was made with `mask=True`."""
 
     if TYPE_CHECKING:

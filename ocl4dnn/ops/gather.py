@@ -50,3 +50,22 @@ class Gather(Op):
         if width > 1:
             return [Launch(program, "gather", arguments, (count,), (1,))]
         return [per_element(program, "gather", arguments, count, device)]
+
+
+@dataclass(frozen=True)
+class ScatterAdd(Op):
+    """The transpose of `Gather`: each entry of `target` is the sum of those of `source` whose index names it."""
+
+    source: Tensor
+    indices: Tensor
+    target: Tensor
+
+    layout: ClassVar[Layout] = Layout.STRIDED
+
+    def candidates(self, device: Capabilities) -> Iterator[Candidate]:
+        source, indices, (outer, rows, inner) = self.source, self.indices, self.target.shape
+        assert self.target.is_dense
+        program = specialise("scatter.cl", INDEX_TYPE=indices.ctype)
+        arguments: list[Argument] = [source, (*source.strides, 0), indices, (*indices.strides, 0), self.target]
+        arguments += [(*source.shape, 0), rows]
+        yield Candidate("universal", lambda: [per_element(program, "scatter_add", arguments, outer * inner, device)])

@@ -1,7 +1,7 @@
 """Local response normalisation."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from ocl4dnn.ops.base import Argument, Candidate, Following, Launch, per_element
@@ -24,6 +24,8 @@ class LocalResponse(Following):
     beta: float
     within_channel: bool = False
     """Sum over rows and columns instead."""
+    form: str = field(default="NORMALISED", repr=False)
+    """DENOMINATOR leaves out the power and the product, and PLAIN_SUM the squares as well."""
 
     @property
     def flops(self) -> int:
@@ -49,6 +51,7 @@ class LocalResponse(Following):
             BASE=self.base,
             WEIGHT=self.weight,
             BETA=self.beta,
+            FORM=self.form,
             ON_CPU=not device.is_gpu,
         )
 

@@ -23,6 +23,8 @@ class Activation(Layer):
 
     expression: str
     """OpenCL C. `x` is the value. The layer's numeric fields and its `params` go by their names. All are floats."""
+    derivative: str | None = None
+    """OpenCL C for the derivative by `x`, in which `y` is the result. Without it the layer has no gradient."""
     takes_vectors: bool = False
     """The expression is also valid if `x` and the `params` are vectors such as `float16`, which is faster on a CPU."""
 
@@ -37,9 +39,14 @@ class Activation(Layer):
         if len(names) > len(_OPERANDS):
             self.fail(f"an activation can have {len(_OPERANDS)} learned blobs, not {len(names)}")
         spellings = {**self._numeric_fields(), **dict(zip(names, _OPERANDS, strict=False)), "x": "x"}
-        expression = _VARIABLE.sub(lambda name: spellings.get(name[0], name[0]), self.expression)
+        expression, *derivatives = (
+            _VARIABLE.sub(lambda name: spellings.get(name[0], name[0]), text)
+            for text in (self.expression, *filter(None, [self.derivative]))
+        )
         operands = tuple(self._operand(index, name, shape) for index, name in enumerate(names))
-        function = Function(type(self).__name__, f"({expression})", scalar_only=not self.takes_vectors)
+        function = Function(
+            type(self).__name__, f"({expression})", tuple(derivatives), scalar_only=not self.takes_vectors
+        )
         return [Pointwise(bottom[0], top[0], (Step(function, operands),))]
 
     def _numeric_fields(self) -> dict[str, str]:

@@ -4,6 +4,7 @@ import contextlib
 import numbers
 import traceback
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from ocl4dnn.errors import Error, reworded
 from ocl4dnn.layers import base
@@ -20,6 +21,16 @@ class Layer(base.Layer):
 
     def lower(self, bottom: Sequence[Tensor], top: Sequence[Tensor]) -> Sequence[Op]:
         self.fail(f"the plugin class {type(self).__name__} defines no lower")
+
+    lower_backward: Any = None
+    """A method of `(top_diff, bottom, top, bottom_diff)` whose launches write the gradients that the bottoms have."""
+
+    def backward_ops(self, *tensors: Sequence[Tensor]) -> Sequence[Op]:
+        with _blamed(self.where):
+            ops = self.lower_backward(*tensors)
+        if not (isinstance(ops, Sequence) and ops and all(isinstance(op, Op) for op in ops)):
+            self.fail(f"lower_backward must return a list of launches, not {ops!r:.80}")
+        return ops
 
     def _start(self, message: Message, where: str, top_count: int) -> None:
         if not (isinstance(self.bottoms, base.Count) and isinstance(self.tops, base.Count)):

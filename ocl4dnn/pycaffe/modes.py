@@ -58,4 +58,4 @@ def chosen_device() -> str | None:
 
 
 def get_solver(*args: Any, **kwargs: Any) -> NoReturn:
-    raise Error("there are no solvers: ocl4dnn is forward only. Train in Caffe, then load the caffemodel here")
+    raise Error("there are no solvers: ocl4dnn does no training. Train in Caffe, then load the caffemodel here")

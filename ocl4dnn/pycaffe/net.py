@@ -2,15 +2,15 @@
 
 import itertools
 import os
-from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ocl4dnn import net as core
 from ocl4dnn.blob import Blob
-from ocl4dnn.engine.arrays import as_floats
+from ocl4dnn.engine.arrays import as_floats, as_real
 from ocl4dnn.errors import Error
 from ocl4dnn.layers.base import Layer
 from ocl4dnn.model import Source, quoted, read_weights, write_weights
@@ -61,23 +61,30 @@ class Net(OldestNet):
 
     def forward_all(self, blobs: Iterable[str] | None = None, **inputs: Any) -> dict[str, Array]:
         """Run on any number of items, in batches of the inputs' present size. The arrays that come back are new."""
-        arrays = self._equally_long(inputs)
         blobs = self._with([], blobs)
+        return self._in_batches(inputs, lambda batch: [self.forward(blobs, None, None, **batch)])[0]
+
+    def _in_batches(
+        self, items: Mapping[str, Any], run: Callable[[dict[str, Array]], list[dict[str, Array]]]
+    ) -> list[dict[str, Array]]:
+        arrays = self._equally_long(items)
         total = len(next(iter(arrays.values())))
-        parts: dict[str, list[Array]] = {}
+        parts: defaultdict[int, dict[str, list[Array]]] = defaultdict(dict)
         with self._executor.stream:
             shape = self.blobs[self._executor.graph.require_blob(next(iter(arrays)))].shape
             size = (shape[0] if shape else 1) or max(total, 1)
             for first in range(0, max(total, 1), size):
                 # The last batch is padded, because a Reshape layer may have the batch size written into it.
                 batch = {name: _padded(array[first : first + size], size) for name, array in arrays.items()}
-                for name, output in self.forward(blobs, None, None, **batch).items():
-                    kept = output[: total - first] if output.shape[:1] == (size,) else np.atleast_1d(output)
-                    parts.setdefault(name, []).append(kept.copy())
-        for name, outputs in parts.items():
+                for index, results in enumerate(run(batch)):
+                    group = parts[index]
+                    for name, output in results.items():
+                        kept = output[: total - first] if output.shape[:1] == (size,) else np.atleast_1d(output)
+                        group.setdefault(name, []).append(kept.copy())
+        for name, outputs in (item for group in parts.values() for item in group.items()):
             if len({output.shape[1:] for output in outputs}) > 1:
                 self._fail(f"the shape of {quoted(name)} differs between batches; call forward for each of them")
-        return {name: np.concatenate(outputs) for name, outputs in parts.items()}
+        return [{name: np.concatenate(outputs) for name, outputs in group.items()} for group in parts.values()]
 
     def set_input_arrays(self, data: Any, labels: Any) -> None:
         """Give the MemoryData layer its items. Each forward pass takes the next batch, going round."""
@@ -144,10 +151,47 @@ class Net(OldestNet):
             self._executor.require_shapes()
             write_hdf5(path, [(name, [blob.constant().compute() for blob in own]) for name, own in self.params.items()])
 
-    def backward(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise Error("there is no backward pass: ocl4dnn is forward only")
+    def backward(
+        self, diffs: Iterable[str] | None = None, start: str | None = None, end: str | None = None, **top_diffs: Any
+    ) -> dict[str, Array]:
+        """Pass gradients back from the layer `start` to the layer `end`. It returns the blobs' own diffs."""
+        executor, graph = self._executor, self._executor.graph
+        first, last = 0 if end is None else graph.position(end), len(graph.nodes) - 1
+        last = last if start is None else graph.position(start)
+        if first > last:
+            self._fail(f"going backwards, the start layer {start!r} must not come before the end layer {end!r}")
+        names = self._with(self.inputs if end is None else [value.name for value in graph.nodes[first].bottoms], diffs)
+        with executor.stream:
+            for name, values in top_diffs.items():
+                diff, given = self.blobs[graph.require_blob(name)].diff, as_real(values, self._fail)
+                tops = [top for node in graph.nodes[first : last + 1] for top in node.tops if top.name == name]
+                if not tops or any(tops[-1] in node.bottoms for node in graph.nodes[: last + 1]):
+                    self._fail(f"a diff for {quoted(name)} would be ignored; give the layer that writes it as start=")
+                try:
+                    diff[...] = given
+                except ValueError:
+                    self._fail(
+                        f"the diff of {quoted(name)} is {format_shape(diff.shape)}, not {format_shape(given.shape)}"
+                    )
+            executor.backward.run(first, last, names)
+            return {name: self.blobs[name].diff for name in names}
 
-    forward_backward_all = backward
+    def _backward(self, start: int, end: int) -> None:
+        with self._executor.stream:
+            self._executor.backward.run(self._executor.graph.position(end), self._executor.graph.position(start), [])
+
+    def forward_backward_all(
+        self, blobs: Iterable[str] | None = None, diffs: Iterable[str] | None = None, **arrays: Any
+    ) -> tuple[dict[str, Array], dict[str, Array]]:
+        """`forward_all` with a backward pass for each batch. The keywords are inputs, and diffs of outputs."""
+        blobs, diffs = self._with([], blobs), self._with([], diffs)
+
+        def both(batch: dict[str, Array]) -> list[dict[str, Array]]:
+            outputs = self.forward(blobs, None, None, **{k: v for k, v in batch.items() if k not in self.outputs})
+            return [outputs, self.backward(diffs, None, None, **{k: v for k, v in batch.items() if k in self.outputs})]
+
+        outputs, gradients = self._in_batches(arrays, both)
+        return outputs, gradients
 
     def _equally_long(self, inputs: Mapping[str, Any]) -> dict[str, Array]:
         arrays = {name: as_floats(values, self._fail) for name, values in inputs.items()}

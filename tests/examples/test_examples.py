@@ -104,3 +104,18 @@ def test_opencv_reads_resnet18_and_agrees(resnet18):
         net.setInput(dnn.blobFromImage(cv2.imread(STAR), size=(224, 224)))
         scores.append(net.forward("fc"))
     assert_close(*scores, 1e-4)
+
+
+def test_grad_cam_finds_the_cat_in_its_corner(shared, resnet18, tmp_path):
+    scene = Image.new("RGB", (300, 300), "grey")
+    with Image.open(shared / "cases/photos/cat.jpg") as cat:
+        scene.paste(cat.resize((170, 140)), (125, 150))
+    scene.save(tmp_path / "scene.png")
+    printed = run_python(EXAMPLES / "grad_cam.py", resnet18, tmp_path / "scene.png", tmp_path / "out.png").stdout
+    x, y = (int(word[2:]) for word in printed.split()[-2:])
+    assert x > 100 and y > 112 and (tmp_path / "out.png").exists()
+
+
+def test_feature_ascent_ascends(resnet18, tmp_path):
+    printed = run_python(EXAMPLES / "feature_ascent.py", resnet18, STAR, tmp_path / "out.png").stdout
+    assert float(printed.split()[-1]) > 2 and (tmp_path / "out.png").exists()

@@ -8,16 +8,9 @@ from ocl4dnn.regression.passes import forget_states
 from tests.export.support import exported, input_axes, run
 from tests.harness import assert_close, input_layer, make_net, random
 from tests.layers.helpers import net_of, text_of
-from tests.layers.samples import SAMPLES
+from tests.layers.samples import SAMPLES, SPECIAL
 
 REFUSED = {"Filter", "PSROIPooling", "CTCGreedyDecoder", "FlowWarp", "Correlation", "BoxOutput"}
-SPECIAL = {
-    "label": lambda shape: np.arange(shape[0]) % 2,
-    "cont": lambda shape: np.arange(np.prod(shape)).reshape(shape) % 3 > 0,
-    "rois": lambda shape: np.resize([[0, 1, 0, 7, 5], [1, 2, 2, 11, 6.5], [0, 0, 0, 3, 3]], shape),
-    "info": lambda shape: np.resize([64, 96, 1], shape),
-    "priors": lambda shape: np.resize([0.1, 0.1, 0.5, 0.6, 0.3, 0.2, 0.9, 0.8] + [0.1] * 8, shape),
-}
 
 
 def assert_same(net, model, inputs):

@@ -1,5 +1,7 @@
 """One small net for each layer type."""
 
+import numpy as np
+
 from ocl4dnn.layers.registry import registered
 from tests.harness import input_layer
 
@@ -23,6 +25,14 @@ INPUTS = {
     "loc": (2, 8),
     "priors": (1, 2, 8),
 }
+SPECIAL = {
+    "label": lambda shape: np.arange(shape[0]) % 2,
+    "cont": lambda shape: np.arange(np.prod(shape)).reshape(shape) % 3 > 0,
+    "rois": lambda shape: np.resize([[0, 1, 0, 7, 5], [1, 2, 2, 11, 6.5], [0, 0, 0, 3, 3]], shape),
+    "info": lambda shape: np.resize([64, 96, 1], shape),
+    "priors": lambda shape: np.resize([0.1, 0.1, 0.5, 0.6, 0.3, 0.2, 0.9, 0.8] + [0.1] * 8, shape),
+}
+"""Values for the inputs that cannot be random."""
 WINDOW = "num_output: 8 kernel_size: 3 pad: 1 stride: 2"
 FILLED = 'weight_filler { type: "xavier" } bias_filler { type: "gaussian" std: 0.5 }'
 IMAGES = "batch_size: 2 new_height: 4 new_width: 4"

@@ -103,10 +103,9 @@ def test_classifier_averages_ten_crops_or_takes_the_centre():
 @pytest.mark.parametrize(
     ("mistake", "cause"),
     [
-        (lambda net: net.backward(), "forward only"),
-        (lambda net: net.forward_backward_all(data=X), "forward only"),
-        (lambda _: caffe.SGDSolver("solver.prototxt"), "forward only"),
-        (lambda _: caffe.get_solver("solver.prototxt"), "forward only"),
+        (lambda net: next(iter(net.params.values()))[0].diff, "no training"),
+        (lambda _: caffe.SGDSolver("solver.prototxt"), "no training"),
+        (lambda _: caffe.get_solver("solver.prototxt"), "no training"),
         (lambda net: net.forward_all(), "got none"),
         (lambda net: net.forward_all(data=X, mixed=X[:1]), "equally many"),
         (lambda net: net.forward_all(date=X), 'did you mean "data"'),

@@ -7,6 +7,8 @@ from unittest import mock
 
 import numpy as np
 
+from ocl4dnn.engine.lowering import Lowered
+from ocl4dnn.gradients.derivation import Derivation
 from ocl4dnn.layers import from_prototxt
 from ocl4dnn.ops.base import Candidate
 from ocl4dnn.ops.convolution import gpu
@@ -27,6 +29,8 @@ class Sample:
     """Of a pooling layer."""
     unlock: Callable = contextlib.nullcontext
     """Gives a context in which candidates are offered that so little work would not get."""
+    backward: bool = False
+    """The result is the gradient of the first bottom."""
 
     def lowered(self):
         """The ops, the values of their inputs, and their results."""
@@ -34,15 +38,21 @@ class Sample:
             random(*item, seed=seed) if isinstance(item, tuple) else item for seed, item in enumerate(self.bottoms)
         ]
         inputs = {Tensor.new(array.shape, array.dtype.name): array for array in arrays}
-        ops, tensors = [], list(inputs)
+        ops, tensors, derivation = [], list(inputs), Derivation()
         for text in self.layers:
             layer = from_prototxt(f"layer {{ {text} }}")
             layer.layout = self.layout
             set_params(layer, tensors)
             shapes = layer.top_shapes([tensor.shape for tensor in tensors])
             top = list(map(Tensor.new, shapes, layer.top_dtypes([tensor.dtype for tensor in tensors])))
-            ops += layer.ops(tensors, top)
+            ops += (own := layer.ops(tensors, top))
+            derivation.add(layer, Lowered(tensors, top, own))
             tensors = [] if layer.ends_on_host else top
+        if self.backward:
+            first, result = next(iter(inputs)), Tensor.new(arrays[0].shape)
+            derivation.tape.add(tensors[0], seed := Tensor.new(tensors[0].shape))
+            derivation.differentiate()
+            return derivation.ops([(first, result)]), inputs | {seed: random(*seed.shape)}, [result]
         return ops, inputs, tensors
 
 
@@ -191,7 +201,25 @@ OTHERS = {
     "dropout": sample(layer("Dropout", "dropout", "sample_weights_test: true"), (3, 37)),
     "plugin": Kernel(("near[i] = x[i]; barrier(CLK_LOCAL_MEM_FENCE); y[i] = near[7 - i];",), ()),
 }
-_FAMILIES = {"convolution ": CONVOLUTIONS, "pool ": POOLS, "softmax ": SOFTMAXES, "roi ": REGIONS, "": OTHERS}
+BOXES = np.float32([[0, 1, 0, 5, 3], [0, -2, 1, 9, 9]])
+GRADIENTS = {
+    "pool planes": sample(pool("kernel_size: 3 stride: 2"), (1, 2, 5, 6), backward=True),
+    "pool runs": sample(pool("pool: AVE kernel_size: 2 pad: 1"), (1, 2, 3, 6), backward=True),
+    "pool pixels": sample(pool("kernel_size: 3 stride: 2"), (1, 4, 5, 16), layout="NHWC", backward=True),
+    "softmax rows": sample(layer("Softmax"), (3, 37), backward=True),
+    "softmax columns": sample(layer("Softmax"), (1, 3, 19), backward=True),
+    "roi": sample(layer("ROIPooling", "roi_pooling", "pooled_h: 2 pooled_w: 2"), (1, 2, 4, 5), BOXES, backward=True),
+    "roi align": sample(layer("ROIAlign", "roi_align", "pooled_h: 2 pooled_w: 2"), (1, 2, 4, 5), BOXES, backward=True),
+    "gather": sample(layer("BatchReindex"), (4, 3), whole(4, 5), backward=True),
+}
+_FAMILIES = {
+    "gradient ": GRADIENTS,
+    "convolution ": CONVOLUTIONS,
+    "pool ": POOLS,
+    "softmax ": SOFTMAXES,
+    "roi ": REGIONS,
+    "": OTHERS,
+}
 SAMPLES = {family + name: item for family, own in _FAMILIES.items() for name, item in own.items()}
 
 PLANTED = {

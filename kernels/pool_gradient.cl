@@ -1,0 +1,117 @@
+// The gradient of a MAX pooling through its mask, or of an AVE pooling or a sum. Each cell of `target` adds up what its
+// windows owe it in a fixed order, so every run gives the same bits. `source` is the gradient of the windows.
+// Constants: those of pool.h, whose IN sizes are here the target's, and KIND, which names the kernel.
+#include "pool.h"
+#include "lanes.h"
+
+#define CELLS 0
+#define PIXELS 1
+#define PLANES 2
+
+// The first and the last window along an axis that may hold cell `at`.
+#if ADAPTIVE
+#define FIRST_OVER(at, axis) (int)((long)(at) * OUT_##axis / IN_##axis)
+#define LAST_OVER(at, axis) (int)(CEIL_DIV((long)((at) + 1) * OUT_##axis, IN_##axis) - 1)
+#define EACH_OVER(i, at, axis) for (int i = FIRST_OVER(at, axis); i <= LAST_OVER(at, axis); ++i)
+#else
+// The count of turns is a constant where the window is, which lets all loads start together.
+#define LAST_OVER(at, axis) (int)((uint)((at) + PAD_##axis) / STRIDE_##axis)
+#define EACH_OVER(i, at, axis)                                                                          \
+    for (int turn = 0, i = LAST_OVER(at, axis); turn < CEIL_DIV(KERNEL_##axis, STRIDE_##axis); ++turn, --i) \
+        if (INSIDE(i, OUT_##axis) && IS_TAP((at) - START(i, axis), axis))
+#endif
+#define EACH_WINDOW(z, y, x) EACH_OVER_SLICES(k, z) EACH_OVER(i, y, H) EACH_OVER(j, x, W)
+#if DEEP
+#define EACH_OVER_SLICES(k, z) EACH_OVER(k, z, D)
+#else
+#define EACH_OVER_SLICES(k, z) for (int k = 0; k < 1; ++k)
+#endif
+#define WINDOWS (OUT_D * OUT_H * OUT_W)
+#define MASK_AT(image, channel, row, column) \
+    (mask + (image) * mask_strides.s0 + (channel) * mask_strides.s1 + (row) * mask_strides.s2 + \
+     (column) * mask_strides.s3)
+
+#if KIND == CELLS
+// Any layout. A work-item owns RUN cells that follow each other in a dense target, or else one.
+kernel void pool_gradient(POOL_ARGUMENTS, int4 source_strides, int4 target_strides) {
+    SEEK_TENSORS;
+    const int first = get_global_id(0) * RUN, total = IMAGES * CHANNELS * VOLUME;
+    if (first >= total) return;
+    uint rest = first;
+    int x = take_digit(&rest, IN_W), y = take_digit(&rest, IN_H), z = take_digit(&rest, IN_D);
+    int channel = take_digit(&rest, CHANNELS), image = rest;
+    float sums[RUN];
+    UNROLL for (int cell = 0; cell < RUN; ++cell) {
+        const global float *windows = source + image * source_strides.s0 + channel * source_strides.s1;
+        float sum = 0.0f;
+        EACH_WINDOW(z, y, x) {
+            const float owed = windows[(k * OUT_H + i) * source_strides.s2 + j * source_strides.s3];
+#if MASK
+            sum += *MASK_AT(image, channel, k * OUT_H + i, j) == (z * IN_H + y) * IN_W + x ? owed : 0.0f;
+#else
+            sum += owed * (SHARE(i, j) * SHARE_OF_SLICES(k));
+#endif
+        }
+        sums[cell] = sum;
+        if (RUN == 1) {
+            const int4 place = (int4)(image, channel, z * IN_H + y, x) * target_strides;
+            target[place.s0 + place.s1 + place.s2 + place.s3] = sum;
+        } else if (++x == IN_W) {
+            x = 0;
+            if (++y == IN_H) y = 0, ++z;
+            if (z == IN_D) z = 0, ++channel;
+            if (channel == CHANNELS) channel = 0, ++image;
+        }
+    }
+#if RUN > 1
+    STORE_ALIGNED(float, 4, (float4)(sums[0], sums[1], sums[2], sums[3]), target + first);
+#endif
+}
+
+#elif KIND == PIXELS
+// Channels-last, in whole vectors, and so is the mask but for its pitch. A work-item owns one vector of a pixel on a
+// GPU, and a row of pixels on a CPU.
+#if ON_GPU
+kernel
+#else
+CPU_KERNEL
+#endif
+void pool_gradient_pixels(POOL_ARGUMENTS) {
+    SEEK_TENSORS;
+    uint rest = get_global_id(0);
+    const int first_channel = ON_GPU ? take_digit(&rest, CEIL_DIV(CHANNELS, WIDTH)) * WIDTH : 0;
+    const int first_x = ON_GPU ? take_digit(&rest, IN_W) : 0, row = rest;
+    const int y = take_digit(&rest, IN_H), z = take_digit(&rest, IN_D), image = rest;
+    if (image >= IMAGES) return;
+    for (int x = first_x; x < (ON_GPU ? first_x + 1 : IN_W); ++x)
+        for (int channel = first_channel; channel < (ON_GPU ? first_channel + 1 : CHANNELS); channel += WIDTH) {
+            floats sum = 0.0f;
+            EACH_WINDOW(z, y, x) {
+                const int pixel = image * WINDOWS + (k * OUT_H + i) * OUT_W + j;
+                const floats owed = LOAD_ALIGNED(float, WIDTH, source + pixel * OUT_PITCH + channel);
+#if MASK
+                const global float *bits = (const global float *)MASK_AT(image, channel, k * OUT_H + i, j);
+                const floats found =
+                    WHOLE_MASK ? LOAD_ALIGNED(float, WIDTH, bits) : LOAD_SOME(float, bits, CHANNELS - channel);
+                sum += as_ints(found) == (z * IN_H + y) * IN_W + x ? owed : 0.0f;
+#else
+                sum += owed * (SHARE(i, j) * SHARE_OF_SLICES(k));
+#endif
+            }
+            STORE_ALIGNED(float, WIDTH, sum, target + (row * IN_W + x) * IN_PITCH + channel);
+        }
+}
+
+#else
+// Dense, through a dense mask. A work-item owns `run` planes, and each window adds to its one cell.
+CPU_KERNEL void pool_gradient_planes(POOL_ARGUMENTS, int run) {
+    SEEK_TENSORS;
+    const int first = get_global_id(0) * run;
+    for (int plane = first; plane < min(first + run, IMAGES * CHANNELS); ++plane) {
+        global float *cells = target + plane * VOLUME;
+        for (int at = 0; at < VOLUME; at += WIDTH) STORE_SOME(float, (floats)0.0f, cells + at, VOLUME - at);
+        for (int at = plane * WINDOWS; at < (plane + 1) * WINDOWS; ++at)
+            if (INSIDE(mask[at], VOLUME)) cells[mask[at]] += source[at];
+    }
+}
+#endif

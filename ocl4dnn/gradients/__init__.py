@@ -1,0 +1,1 @@
+"""A pure pass from forward ops to the ops that compute the gradients of their inputs."""

@@ -1,0 +1,68 @@
+"""The gradient of a pooling."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from ocl4dnn.ops.base import Argument, Candidate, Following, Launch, per_element
+from ocl4dnn.ops.pool.spec import PoolSpec
+from ocl4dnn.ops.shares import cpu_share
+from ocl4dnn.ops.tensor import Tensor, ceil_div
+from ocl4dnn.runtime.capabilities import Capabilities
+from ocl4dnn.runtime.source import Source
+
+_RUN = 4
+
+
+@dataclass(frozen=True)
+class PoolGradient(Following):
+    """`source` is the gradient of the windows of `forward`, which is a MAX, an AVE or a SUM."""
+
+    forward: PoolSpec
+    """Only its settings count, and not its tensors."""
+    mask: Tensor | None = None
+    """A MAX pooling's int32 indices within their planes, with its axes in the order that `forward` gives them."""
+
+    def candidates(self, device: Capabilities) -> Iterator[Candidate]:
+        spec, width, target = self._spec, device.vector_width, self.target
+        mask = spec.mask_view
+        in_vectors = self.source.has_vectors_of(width) and target.has_vectors_of(width)
+        if in_vectors and (not mask or mask.strides[1] == 1):
+            yield Candidate("gpu_pixels" if device.is_gpu else "cpu_pixels", partial(self._pixels, device))
+        elif spec.is_planar and mask and not device.is_gpu:
+            yield Candidate("cpu_planes", partial(self._planes, device))
+        elif target.is_dense and target.size % _RUN == target.offset % _RUN == 0:
+            yield Candidate("runs", partial(self._cells, device, _RUN))
+        yield Candidate("universal", partial(self._cells, device, 1))
+
+    @property
+    def _spec(self) -> PoolSpec:
+        return replace(self.forward, source=self.target, target=self.source, mask=self.mask)
+
+    def _parts(self, device: Capabilities, fixed: bool, **constants: Any) -> tuple[Source, list[Argument]]:
+        spec = self._spec
+        fixed = fixed and spec.is_compact and not spec.window_varies
+        cells, windows, *others = spec.arguments()
+        return spec.program("pool_gradient.cl", device, fixed=fixed, **constants), [windows, cells, *others]
+
+    def _cells(self, device: Capabilities, run: int) -> list[Launch]:
+        program, arguments = self._parts(device, run > 1, KIND="CELLS", WIDTH=1, RUN=run)
+        arguments += [self.source.strides, self.target.strides]
+        return [per_element(program, "pool_gradient", arguments, self.target.size // run, device)]
+
+    def _pixels(self, device: Capabilities) -> list[Launch]:
+        (images, channels, height, columns), width = self.target.shape, device.vector_width
+        mask = self._spec.mask_view
+        whole = bool(mask and mask.has_vectors_of(width))
+        program, arguments = self._parts(device, True, KIND="PIXELS", WIDTH=width, WHOLE_MASK=whole)
+        if device.is_gpu:
+            count = images * height * columns * ceil_div(channels, width)
+            return [per_element(program, "pool_gradient_pixels", arguments, count, device)]
+        return [Launch(program, "pool_gradient_pixels", arguments, (images * height,), (1,))]
+
+    def _planes(self, device: Capabilities) -> list[Launch]:
+        planes = self.target.shape[0] * self.target.shape[1]
+        program, arguments = self._parts(device, False, KIND="PLANES", WIDTH=device.vector_width)
+        run = cpu_share(device, planes, self.target.size)
+        return [Launch(program, "pool_gradient_planes", [*arguments, run], (ceil_div(planes, run),), (1,))]
