@@ -17,10 +17,11 @@ import onnx
 
 import ocl4dnn
 from benchmarks.cases import SHARED_CASES, Case, find_case, load_case, relative_error
-from benchmarks.cpu_ceiling import fma_peak
 from benchmarks.cpu_contestants import CONTESTANTS, NEED_ONNX, Files, Inputs, serve
 from ocl4dnn.export.model import to_onnx
 from ocl4dnn.net import executor_of
+from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.tuning.rates import peak_rates
 
 HEADLINE = ("resnet50", "googlenet", "squeezenet_1_1", "mobilenet_v1")
 PYRAMID = "mtcnn_pyramid"
@@ -140,7 +141,8 @@ def main() -> None:
     options = parser.parse_args()
     everything = [path.name for kind in ("classics", "trained") for path in sorted((options.cases / kind).iterdir())]
 
-    print(f"FMA peak: {fma_peak() / 1e9:.0f} GFLOP/s. Times in ms; GFLOP/s as if every convolution were direct.\n")
+    _, peak = peak_rates(open_device("cpu"))
+    print(f"FMA peak: {peak / 1e9:.0f} GFLOP/s. Times in ms; GFLOP/s as if every convolution were direct.\n")
     header = ["Net", *options.contestants, "GFLOP/s", "x OpenCV", "x OpenVINO or ORT"]
     print(row(header), row(["---"] * len(header)), sep="\n")
     results = {}

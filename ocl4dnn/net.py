@@ -17,6 +17,7 @@ from ocl4dnn.layers.python import import_modules
 from ocl4dnn.model import TEST, TRAIN, NetSpec, Source, read_net, read_weights
 from ocl4dnn.runtime.discovery import DeviceChoice
 from ocl4dnn.runtime.memory import Array
+from ocl4dnn.runtime.threads import limit_threads
 
 
 class Net:
@@ -37,6 +38,8 @@ class Net:
         strict: bool = True,
         optimize: bool = True,
         python_layers: bool = False,
+        threads: int | None = None,
+        winograd: bool = True,
     ) -> None:
         for argument in weights_and_phase:
             if isinstance(argument, int | np.integer):
@@ -47,7 +50,9 @@ class Net:
                 raise Error(f"a net takes one weights file and a phase, but also got {argument!r:.80}")
         if phase not in (TRAIN, TEST):
             raise Error(f"the phase must be ocl4dnn.TEST or ocl4dnn.TRAIN, not {phase!r:.80}")
-        options = Options(precision, optimize)
+        if threads is not None:
+            limit_threads(threads)
+        options = Options(precision, optimize, winograd=winograd)
         spec = read_net(network_file, phase, level, stages or ())
         if python_layers:
             import_modules(spec.layers)

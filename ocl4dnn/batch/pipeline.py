@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,6 +18,7 @@ from ocl4dnn.files.archives import Array
 from ocl4dnn.net import executor_of
 from ocl4dnn.ops.tensor import Shape
 from ocl4dnn.runtime.memory import Mirror, upload
+from ocl4dnn.runtime.threads import usable_cores
 
 Tag = TypeVar("Tag")
 Outcome = Blobs | str
@@ -162,7 +162,3 @@ class Pipeline:
         values[1::2] = 0
         pairs = zip(before, self._forward(values)[::2], strict=True)
         return all(old[name].tobytes() == new[name].tobytes() for old, new in pairs for name in old)
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from ocl4dnn.batch import parts
-from ocl4dnn.batch.pipeline import Pipeline, usable_cores
+from ocl4dnn.batch.pipeline import Pipeline
 from ocl4dnn.batch.recipe import Recipe
 from ocl4dnn.errors import Error
 from ocl4dnn.net import executor_of
+from ocl4dnn.runtime.threads import usable_cores
 
 MOST_TRIES = 3
 

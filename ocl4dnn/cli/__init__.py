@@ -25,6 +25,7 @@ COMMANDS = {
     "info": "show layers, shapes, parameters, FLOPs and memory, without a device",
     "tune": "find and keep the fastest kernels for a net on this device",
     "devices": "list the OpenCL devices",
+    "doctor": "check every family of kernels on a device, for a bug report",
 }
 
 FAILED = 1

@@ -13,6 +13,7 @@ from ocl4dnn.engine.stream import PRECISIONS
 from ocl4dnn.errors import Error
 from ocl4dnn.model import TEST, TRAIN
 from ocl4dnn.ops.tensor import Shape
+from ocl4dnn.runtime.threads import limit_threads
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -57,6 +58,7 @@ def add_device_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("device")
     group.add_argument("--device", metavar="D", help="an index from `ocl4dnn devices`, gpu, cpu, or part of a name")
     group.add_argument("--precision", choices=PRECISIONS, default="fp32", help="default: fp32")
+    group.add_argument("--cpu-threads", type=_cpu_threads, metavar="N", help="the most cores that a CPU device uses")
 
 
 def add_code_options(parser: argparse.ArgumentParser) -> None:
@@ -117,6 +119,12 @@ def not_negative(text: str) -> float:
         if 0 <= float(text) < math.inf:
             return float(text)
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of 0 or more")
+
+
+def _cpu_threads(text: str) -> int:
+    """It takes effect at once, since any command may start the runtimes."""
+    limit_threads(count := positive(text))
+    return count
 
 
 def _scale(text: str) -> NDArray[np.float32]:

@@ -41,7 +41,7 @@ class CompiledOps:
 
         `watched` ones follow the external ones in the caller's buffers, and change no bit of any other result.
         """
-        self._device = device
+        self._device = device = device if options.winograd else device.posing_as(winograd=False)
         self._on_host: list[tuple[Check | Host, list[Tensor]]] = []
         ops = [part for op in ops for part in self._without_host_work(op)]
         for_host = [tensor.storage for _, tensors in self._on_host for tensor in tensors]

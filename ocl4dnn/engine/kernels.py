@@ -1,14 +1,17 @@
 """Turns a launch into a kernel object whose scalar arguments are set."""
 
+import contextlib
+import itertools
 import math
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import pyopencl as cl
 
 from ocl4dnn.errors import Error
-from ocl4dnn.ops.base import Launch
+from ocl4dnn.ops.base import Candidate, Launch, Op
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.internals import clear_argument, scalar_setter
@@ -85,3 +88,34 @@ def _require_fit(launch: Launch, kernel: cl.Kernel, device: Device) -> None:
     if (needed := ask(_INFO.LOCAL_MEM_SIZE, handle)) > handle.local_mem_size and not device.understates_limits:
         message = f"{launch.kernel} needs {needed} bytes of local memory, and there are {handle.local_mem_size}"
         raise DoesNotFit(message, size // 2)  # most kernels need less for a smaller group
+
+
+def bind_shrinking(op: Op, name: str, launches: list[Launch], device: Device) -> tuple[list[Launch], list[BoundKernel]]:
+    """Bind the launches, or else those that the same candidate makes for a device with smaller work-groups."""
+    limit = device.capabilities.max_group_size
+    while True:
+        try:
+            return launches, bind_fitting(launches, device)
+        except DoesNotFit as error:
+            if not 0 < error.most_work_items < limit:
+                raise
+            limit = 1 << (error.most_work_items.bit_length() - 1)  # reductions need a power of two
+            smaller = op.candidates(replace(device.capabilities, max_group_size=limit))
+            if not (same := next((candidate for candidate in smaller if candidate.name == name), None)):
+                raise
+            launches = launches_of(same)
+
+
+def launches_of(candidate: Candidate) -> list[Launch]:
+    return [launch for launch in candidate.launches() if all(launch.grid)]
+
+
+def spills(kernels: Sequence[BoundKernel], device: Device) -> bool:
+    """Whether the driver says that a kernel keeps values in memory for want of registers."""
+    for bound, question in itertools.product(
+        kernels, (_INFO.PRIVATE_MEM_SIZE, getattr(_INFO, "SPILL_MEM_SIZE_INTEL", 0))
+    ):
+        with contextlib.suppress(cl.Error):  # other makers' drivers do not know the second
+            if bound.kernel.get_work_group_info(cast(Any, question), device.handle):
+                return True
+    return False

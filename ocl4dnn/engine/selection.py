@@ -4,10 +4,9 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
-from ocl4dnn.engine.kernels import BoundKernel, DoesNotFit, bind_fitting
+from ocl4dnn.engine.kernels import BoundKernel, DoesNotFit, bind_shrinking, launches_of, spills
 from ocl4dnn.errors import Error, OutOfMemory, reworded
 from ocl4dnn.ops.base import Candidate, Launch, Op
 from ocl4dnn.ops.tensor import MOST_ELEMENTS, Tensor, format_shape
@@ -18,6 +17,8 @@ from ocl4dnn.runtime.source import Source
 from ocl4dnn.runtime.tuning import Choice, digest
 
 _Offer = tuple[str, list[Launch]]
+_MOST_SPILLING = 3
+"""After so many candidates that spill, the first of them is used."""
 
 
 class BoundOp(NamedTuple):
@@ -35,6 +36,10 @@ def located(op: Op, error: Error) -> Error:
 
 def bind_ops(ops: Sequence[Op], device: Device, forced: str | None) -> list[BoundOp]:
     """Choose, build and bind. A candidate that the caller forces never gives way because of a fault."""
+    if not device.is_trusted:
+        from ocl4dnn.engine.proofs import require_sound  # a trusted driver never needs the module
+
+        require_sound(ops, device)
     offers = [_offers(op, device, forced) for op in ops]
     favourites = [list(itertools.islice(own, 1)) for own in offers]
     with contextlib.suppress(BuildFailure):  # it comes up again, with the op that it belongs to
@@ -47,10 +52,15 @@ def bind_ops(ops: Sequence[Op], device: Device, forced: str | None) -> list[Boun
 
 def _first_working(op: Op, offers: Iterator[_Offer], device: Device, forced: str | None) -> BoundOp:
     failure: BuildFailure | None = None
-    misfit = ""
-    for name, launches in offers:
+    misfit, spilling = "", list[BoundOp]()
+    minds_spills = not (forced or device.capabilities.has_fitted_costs or device.tuning)
+    for name, offered in offers:
+        if spilling and (name == "universal" or len(spilling) == _MOST_SPILLING):
+            break
         try:
-            kernels = _bind_shrinking(op, name, launches, device)
+            launches, kernels = bind_shrinking(op, name, offered, device)
+            if not (device.is_trusted or name == "universal" or _is_proven(op, name, launches, device)):
+                continue
         except DoesNotFit as error:
             misfit = f": {error}"
             continue
@@ -61,31 +71,24 @@ def _first_working(op: Op, offers: Iterator[_Offer], device: Device, forced: str
             continue
         if failure:
             device.warn_once(failure.summary, f"{failure.summary}, so a slower kernel is used")
-        return BoundOp(op, name, kernels)
+        if not (minds_spills and spills(kernels, device)):
+            return BoundOp(op, name, kernels)
+        spilling.append(BoundOp(op, name, kernels))
+    if spilling:
+        return spilling[0]
     if failure:
         # The code may be a plugin's, fused into another layer's kernel, so every layer in that kernel is named.
         raise Error(": ".join([*(origin.where for origin in op.origins), str(failure)])) from failure.__cause__
     raise located(op, Error(f"no kernel fits the limits of {device.name}{misfit}"))
 
 
-def _bind_shrinking(op: Op, name: str, launches: list[Launch], device: Device) -> list[BoundKernel]:
-    """Bind the launches, or else those that the same candidate makes for a device with smaller work-groups."""
-    limit = device.capabilities.max_group_size
-    while True:
-        try:
-            return bind_fitting(launches, device)
-        except DoesNotFit as error:
-            if not 0 < error.most_work_items < limit:
-                raise
-            limit = 1 << (error.most_work_items.bit_length() - 1)  # reductions need a power of two
-            smaller = op.candidates(replace(device.capabilities, max_group_size=limit))
-            if not (same := next((candidate for candidate in smaller if candidate.name == name), None)):
-                raise
-            launches = _launches(same)
+def _is_proven(op: Op, name: str, launches: list[Launch], device: Device) -> bool:
+    from ocl4dnn.engine.proofs import is_proven
 
-
-def _launches(candidate: Candidate) -> list[Launch]:
-    return [launch for launch in candidate.launches() if all(launch.grid)]
+    if not (verdict := is_proven(op, name, launches, device)):
+        subject = f"{device.name} computes wrong numbers in some kernels"
+        device.warn_once(subject, f"{subject}, first in {launches[-1].source.file}, so slower ones are used")
+    return verdict
 
 
 def _offers(op: Op, device: Device, forced: str | None) -> Iterator[_Offer]:
@@ -95,7 +98,7 @@ def _offers(op: Op, device: Device, forced: str | None) -> Iterator[_Offer]:
         for tensor in (*op.inputs, *op.outputs):
             _require_indexable(tensor)
         for candidate in ranked_candidates(op, device, forced):
-            launches = _launches(candidate)
+            launches = launches_of(candidate)
             storages = [item.storage for launch in launches for item in launch.arguments if isinstance(item, Tensor)]
             heaviest = max((storage.nbytes for storage in storages if storage.constant), default=0)
             if heaviest > most_bytes:

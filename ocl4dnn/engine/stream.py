@@ -25,6 +25,7 @@ class Options:
     optimize: bool = True
     candidate: str | None = None
     """The name of a kernel candidate to use for every op that offers it."""
+    winograd: bool = True
 
     def __post_init__(self) -> None:
         if self.precision not in PRECISIONS:

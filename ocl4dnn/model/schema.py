@@ -1,10 +1,12 @@
 """The message classes of proto/caffe.proto, in a private pool that plugins can add to."""
 
+import contextlib
 import importlib
 import io
+import locale
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from google.protobuf import descriptor_pool, message_factory
@@ -18,13 +20,27 @@ Field: TypeAlias = Any
 """The descriptor of a field of a message."""
 
 
+@contextlib.contextmanager
+def _decimal_point() -> Iterator[None]:
+    """Protobuf's C code reads a field's default in the program's locale."""
+    own = locale.setlocale(locale.LC_NUMERIC) if locale.localeconv()["decimal_point"] != "." else None
+    try:
+        if own:
+            locale.setlocale(locale.LC_NUMERIC, "C")
+        yield
+    finally:
+        if own:
+            locale.setlocale(locale.LC_NUMERIC, own)
+
+
 class _Schema:
     """One state of the schema. A pool cannot change a message that it holds, so each addition makes a new one."""
 
     def __init__(self, file: bytes) -> None:
         self.file = file
         self.pool = descriptor_pool.DescriptorPool()
-        self.descriptor = self.pool.AddSerializedFile(file)
+        with _decimal_point():
+            self.descriptor = self.pool.AddSerializedFile(file)
         self.classes: dict[str, Any] = {}
 
 

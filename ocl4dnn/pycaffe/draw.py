@@ -82,7 +82,7 @@ def _label(layer: Message) -> list[str]:
         kind, param = layer.type, layer.convolution_param
     else:
         return [layer.name, f"({layer.type})"]
-    window = [("kernel size", "kernel_size", 1), ("stride", "stride", 1), ("pad", "pad", 0)]
+    window = [("kernel size", "kernel_size", int(layer.type != "Pooling")), ("stride", "stride", 1), ("pad", "pad", 0)]
     return [layer.name, f"({kind})", *(f"{words}: {_sizes(param, field, usual)}" for words, field, usual in window)]
 
 

@@ -8,6 +8,7 @@ class Capabilities:
     is_gpu: bool
     """Whether kernels should be many small work-items, not a few that loop over vectors."""
     compute_units: int
+    """Cores, or a GPU's lanes in units of 128."""
     vector_width: int
     """Floats in one CPU vector register: 4, 8 or 16. Always 4 on a GPU, the widest single load."""
     vector_registers: int
@@ -21,3 +22,11 @@ class Capabilities:
     """The compute capability times ten where inline PTX works, otherwise 0."""
     exact_division: bool = False
     """Whether programs are built with correctly rounded division on request."""
+    most_sums: int = 64
+    largest_team: int = 256
+    local_per_item: int = 1024
+    """These three are a GPU's: see gpu_families.py."""
+    has_fitted_costs: bool = True
+    """Whether the tiles' costs were measured on such a GPU. If not, the tuner is offered all tiles."""
+    winograd: bool = True
+    """Whether the caller allows Winograd's convolution."""

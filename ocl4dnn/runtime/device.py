@@ -12,6 +12,7 @@ import pyopencl as cl
 
 from ocl4dnn.errors import Error, OutOfMemory
 from ocl4dnn.runtime.capabilities import Capabilities
+from ocl4dnn.runtime.gpu_families import gpu_traits
 from ocl4dnn.runtime.internals import keep_invokers_in_memory
 from ocl4dnn.runtime.other_caches import POCL
 from ocl4dnn.runtime.process import claim_process, keeping_signal_handlers
@@ -19,6 +20,9 @@ from ocl4dnn.runtime.programs import Programs
 from ocl4dnn.runtime.tuning import TuningStore
 
 _CLANG_RUNTIMES = ("Intel(R) OpenCL", POCL)
+_FITTED_PTX_LEVEL = 90
+_TESTED_CPU_DRIVERS = {"Intel(R) OpenCL": "2026.", POCL: "3.1", "Oclgrind": ""}
+"""How the version begins of each driver that all tests have passed on."""
 _SHORTAGES = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_HOST_MEMORY,
@@ -49,6 +53,12 @@ class Device:
         """Whether a plain buffer gets its memory at the first launch, where a shortage would abort the process."""
         self.understates_limits = "cl_nv_device_attribute_query" in device.extensions
         """NVIDIA's driver gives 256 as every kernel's limit, yet fits the registers to a required size."""
+        tested = _TESTED_CPU_DRIVERS.get(device.platform.name) if not self.capabilities.is_gpu else None
+        self.is_trusted = self.capabilities.ptx_level == _FITTED_PTX_LEVEL or (
+            tested is not None and device.driver_version.startswith(tested) and platform.machine() == "x86_64"
+        )
+        """On any other device each program must prove itself first: see engine/proofs.py."""
+        self.verdicts: dict[str, bool] = {}
         self._warned_of: set[str] = set()
         self.programs = Programs(self.context, device, self.fingerprint)
         self.tuning = TuningStore(self.fingerprint)
@@ -113,9 +123,13 @@ def _capabilities(device: cl.Device) -> Capabilities:
     gpu = is_gpu(device)
     width = 4 if gpu else min(max(device.native_vector_width_float, 4), 16)
     has_ptx = "cl_nv_device_attribute_query" in extensions
+    ptx_level = device.compute_capability_major_nv * 10 + device.compute_capability_minor_nv if has_ptx else 0
+    units = device.max_compute_units
+    traits: Any = gpu_traits(device.vendor, units) if gpu else {"compute_units": units}
     return Capabilities(
         is_gpu=gpu,
-        compute_units=device.max_compute_units,
+        **traits,
+        has_fitted_costs=not gpu or ptx_level == _FITTED_PTX_LEVEL,
         vector_width=width,
         vector_registers=32 if width == 16 or platform.machine().lower() in ("aarch64", "arm64") else 16,
         max_group_size=min(device.max_work_group_size, device.max_work_item_sizes[0]),
@@ -123,6 +137,6 @@ def _capabilities(device: cl.Device) -> Capabilities:
         sub_groups="cl_khr_subgroups" in extensions or "cl_intel_subgroups" in extensions,
         prefetch=device.type & ~cl.device_type.DEFAULT == cl.device_type.CPU
         and device.platform.name in _CLANG_RUNTIMES,
-        ptx_level=device.compute_capability_major_nv * 10 + device.compute_capability_minor_nv if has_ptx else 0,
+        ptx_level=ptx_level,
         exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
     )

@@ -4,21 +4,26 @@ import contextlib
 import functools
 import os
 import re
+import sys
+from platform import machine
 
 import pyopencl as cl
 
 from ocl4dnn.errors import Error
 from ocl4dnn.runtime.device import Device, describe, is_gpu
+from ocl4dnn.runtime.drivers import bundled_platform
 from ocl4dnn.runtime.other_caches import usable_pocl_folder
 from ocl4dnn.runtime.process import DeviceLock, claim_process, keeping_signal_handlers
 from ocl4dnn.runtime.source import Source
+from ocl4dnn.runtime.threads import starting_runtimes
 
 DeviceChoice = str | int | cl.Device | cl.CommandQueue | Device | None
 
-_INSTALL_HINT = (
-    "install your GPU's OpenCL driver, or a CPU runtime: ocl4dnn's [cpu] extra "
-    "(pip install intel-opencl-rt intel-cmplr-lib-rt) or PoCL (apt install pocl-opencl-icd)"
-)
+_CPU_EXTRA = "the [cpu] extra (pip install intel-opencl-rt intel-cmplr-lib-rt)"
+_ADVICE = {
+    "darwin": "macOS brings its own, except in a virtual machine; there, install conda-forge's pyopencl and pocl",
+    "win32": f"install your GPU's driver from its maker, or for the processor {_CPU_EXTRA}",
+}
 _lock = DeviceLock()
 _default: str | None = None
 
@@ -68,7 +73,7 @@ def matching_devices(choice: str) -> list[cl.Device]:
 @functools.cache
 def _first_working(choice: str) -> Device:
     if not list_devices():
-        raise Error(f"no OpenCL device was found; {_INSTALL_HINT}")
+        raise Error(f"no OpenCL device was found; {_advice()}")
     matches = matching_devices(choice)
     if not matches:
         known = "; ".join(f"{index}: {describe(device)}" for index, device in enumerate(list_devices()))
@@ -79,7 +84,22 @@ def _first_working(choice: str) -> Device:
             return _open(device)
         except Error as error:
             faults.append(str(error))
-    raise Error(f"no OpenCL device works ({'; '.join(faults)}); {_INSTALL_HINT}")
+    raise Error(f"no OpenCL device works ({'; '.join(faults)}); {_advice()}")
+
+
+def _advice() -> str:
+    try:
+        if bundled_platform():
+            return (
+                "the [cpu] extra is installed, but does not start; if the program loads another TBB, as OpenVINO does, "
+                "import ocl4dnn before it"
+            )
+    except OSError as error:
+        return f"the [cpu] extra is installed, but does not load ({error}); try to import ocl4dnn before other packages"
+    is_intel = machine().lower() in ("x86_64", "amd64")
+    runtimes = f"{_CPU_EXTRA} or " * is_intel + "PoCL (apt install pocl-opencl-icd)"
+    usual = f"install your GPU's OpenCL driver, or a CPU runtime: {runtimes}"
+    return _ADVICE.get(sys.platform, usual)
 
 
 _by_context: dict[tuple[cl.Device, cl.Context], Device] = {}
@@ -89,7 +109,8 @@ _MOST_FOREIGN_CONTEXTS = 8
 @functools.cache
 def _open(handle: cl.Device) -> Device:
     try:
-        device = Device(handle)
+        with starting_runtimes():
+            device = Device(handle)
     except cl.Error as error:
         raise Error(f"{describe(handle)} cannot be opened: {error}") from error
     device.programs.get(Source("probe.cl"))  # some runtimes list a device and then build nothing
@@ -109,14 +130,17 @@ def _in_foreign_context(handle: cl.Device, context: cl.Context) -> Device:
 @functools.cache
 @usable_pocl_folder()
 @keeping_signal_handlers()
+@starting_runtimes()
 def _ranked_devices() -> tuple[cl.Device, ...]:
-    try:
-        platforms = cl.get_platforms()
-    except cl.Error:
-        return ()
+    platforms: list[cl.Platform] = []
+    with contextlib.suppress(cl.Error):
+        platforms += cl.get_platforms()
+    with contextlib.suppress(OSError):  # `_advice` reports it
+        if address := bundled_platform():
+            platforms.append(cl.Platform.from_int_ptr(address))
     devices: list[cl.Device] = []
-    # The loader lists a platform once for each place that names it.
-    for platform in {(platform.name, platform.version): platform for platform in platforms}.values():
+    # The loader lists a platform once for each place that names it. Two of one name may have different GPUs.
+    for platform in {platform.int_ptr: platform for platform in platforms}.values():
         with contextlib.suppress(cl.Error):
             devices += platform.get_devices()
     return tuple(sorted(devices, key=_merit, reverse=True))

@@ -1,19 +1,48 @@
-"""Makes the OpenCL runtime of the `[cpu]` extra visible to the ICD loader."""
+"""Finds the OpenCL runtime of the `[cpu]` extra, which no loader knows of: the `.icd` in its wheel has a wrong path."""
 
+import contextlib
+import ctypes
 import os
 import site
 import sys
 
+_LISTED = "OCL_ICD_FILENAMES"
+_FOLDER, _RUNTIME = ("Library\\bin", "intelocl64.dll") if os.name == "nt" else ("lib", "libintelocl.so")
+_ITS_TBB = "libtbb.so.12"
+
+
+def bundled_runtime() -> str | None:
+    """In a frozen program the prefix is the bundle's folder."""
+    paths = (os.path.join(prefix, _FOLDER, _RUNTIME) for prefix in (sys.prefix, site.getuserbase()))
+    return next(filter(os.path.exists, paths), None)
+
+
+def _listed() -> list[str]:
+    return [name for name in os.environ.get(_LISTED, "").split(os.pathsep) if name]
+
 
 def register_bundled_driver() -> None:
-    """Add the runtime to `OCL_ICD_FILENAMES`, since the `.icd` file in its wheel holds a wrong path.
+    """Name the runtime to the loader, for the program's own OpenCL calls too. It reads that only once."""
+    if not (library := bundled_runtime()):
+        return
+    if not any(os.path.basename(name) == _RUNTIME for name in _listed()):
+        os.environ[_LISTED] = os.pathsep.join([*_listed(), library])
+    # Whichever TBB is loaded first serves the whole process, and the runtime needs one as new as its own.
+    with contextlib.suppress(OSError):
+        ctypes.CDLL(os.path.join(os.path.dirname(library), _ITS_TBB))
 
-    The loader reads the variable once, when platforms are first listed, so this runs on import.
+
+def bundled_platform() -> int | None:
+    """The address of the runtime's platform, asked for as a loader would. Raises OSError if it does not load.
+
+    A loader may have made its list before we were imported, and on Windows it reads only the registry. Its functions
+    follow a pointer in each object, so they serve a platform that it has never heard of.
     """
-    listed = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if name]
-    for prefix in (sys.prefix, site.getuserbase()):
-        library = os.path.join(prefix, "lib", "libintelocl.so")
-        if os.path.exists(library):
-            if not any(os.path.basename(name) == "libintelocl.so" for name in listed):
-                os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join([*listed, library])
-            return
+    library = next((name for name in _listed() if os.path.basename(name) == _RUNTIME), None)
+    if library is None:
+        return None
+    find = ctypes.CDLL(library).clGetExtensionFunctionAddress
+    find.restype = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint, ctypes.c_void_p, ctypes.c_void_p)
+    platform = ctypes.c_void_p()
+    find(b"clIcdGetPlatformIDsKHR")(1, ctypes.byref(platform), None)
+    return platform.value

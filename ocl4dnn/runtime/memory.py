@@ -30,8 +30,11 @@ class Buffer(cl.Buffer):
     in_flight: InFlight | None = None
 
 
-class _Pointer(cl.SVM):  # type: ignore[type-arg]
-    """An address that stands in for a `Buffer`. It owns nothing, so it may outlive the memory."""
+class _Pointer(getattr(cl, "SVM", object)):  # type: ignore[misc]
+    """An address that stands in for a `Buffer`. It owns nothing, so it may outlive the memory.
+
+    A PyOpenCL for OpenCL 1.2, as on macOS, lacks the base class, and then no device takes pointers.
+    """
 
     serial: int
 

@@ -1,6 +1,7 @@
 """Builds each program once for a device, and keeps it in memory and on disk."""
 
-import os
+import functools
+import hashlib
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -12,6 +13,7 @@ from ocl4dnn.errors import Error
 from ocl4dnn.runtime import cache, internals, other_caches
 from ocl4dnn.runtime.process import keeping_signal_handlers
 from ocl4dnn.runtime.source import Source
+from ocl4dnn.runtime.threads import usable_cores
 
 EXACT_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
 FLUSH_DENORMALS = "-cl-denorms-are-zero"
@@ -74,7 +76,7 @@ class Programs:
         if not sources:
             return
         most = 1 if "Oclgrind" in self._device.name else _MOST_BUILDERS  # its compiler crashes in parallel
-        builders = ThreadPoolExecutor(min(len(sources), os.cpu_count() or 1, most))
+        builders = ThreadPoolExecutor(min(len(sources), usable_cores(), most))
         try:
             for done, _ in enumerate(builders.map(self._build, sources), 1):
                 self.built += 1
@@ -82,11 +84,11 @@ class Programs:
         finally:
             builders.shutdown(cancel_futures=True)
 
-    def _key(self, source: Source) -> str:
-        return "\n".join([self._fingerprint, *source.options, source.text()])
+    def key(self, source: Source) -> str:
+        return _key(self._fingerprint, source)
 
     def _load(self, source: Source) -> bool:
-        binary = cache.load_binary(self._key(source))
+        binary = cache.load_binary(self.key(source))
         if binary is None:
             return False
         other_caches.drop_damaged_pocl_files(binary)
@@ -104,12 +106,17 @@ class Programs:
             self._refused[source] = getattr(error, "log", "") or str(error)
             return
         binaries = dict(zip(program.devices, program.binaries, strict=True))
-        cache.store_binary(self._key(source), bytes(binaries[self._device]))
+        cache.store_binary(self.key(source), bytes(binaries[self._device]))
         self._loaded[source] = program
 
     def _compile(self, code: str | bytes, source: Source, *options: str) -> cl.Program:
         options = ("-w", *build_options(source, self._device), *options)
         return internals.build_program(self._context, self._device, code, " ".join(options))
+
+
+@functools.lru_cache(256)
+def _key(fingerprint: str, source: Source) -> str:
+    return hashlib.sha256("\n".join([fingerprint, *source.options, source.text()]).encode()).hexdigest()
 
 
 def build_options(source: Source, device: cl.Device) -> list[str]:

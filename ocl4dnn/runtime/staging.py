@@ -1,11 +1,11 @@
 """Fills the host memory that a transfer starts from."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from ocl4dnn.runtime.memory import Array
+from ocl4dnn.runtime.threads import usable_cores
 
 _BYTES_PER_THREAD = 4 << 20
 _MOST_THREADS = 8
@@ -16,7 +16,7 @@ def fill(target: Array, values: Array) -> None:
     threads = target.nbytes // _BYTES_PER_THREAD
     if (
         threads < 2
-        or (threads := min(threads, _MOST_THREADS, os.cpu_count() or 1)) < 2
+        or (threads := min(threads, _MOST_THREADS, usable_cores())) < 2
         or np.may_share_memory(target, values)
     ):
         target[...] = values

@@ -9,13 +9,13 @@ import numpy as np
 import pyopencl as cl
 
 from ocl4dnn.engine.selection import choice_of, located
+from ocl4dnn.engine.trial import Entrant, Trial, require_close, tolerance_of
 from ocl4dnn.errors import Error
 from ocl4dnn.ops.base import Launch, Op
 from ocl4dnn.ops.constant import Array
 from ocl4dnn.ops.convolution import Convolution
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.runtime.device import Device
-from ocl4dnn.tuning.trial import Entrant, Trial
 
 CLEARLY_FASTER = 0.93
 """A rival must take less than this share of the default's time, in three rounds of four."""
@@ -23,7 +23,6 @@ _HOPELESS = 2.0
 _FINALISTS = 3
 _MOST_REFERENCE_FLOPS = 500_000_000
 _FEWEST_ROUNDS, _MOST_ROUNDS = 8, 200
-_TOLERANCE, _REDUCED_TOLERANCE = 1e-4, 1e-2
 
 
 @dataclass
@@ -78,7 +77,7 @@ def _qualify(trial: Trial, device: Device, verdict: Verdict) -> dict[str, Entran
             continue
         try:
             entrant = trial.enter(own)
-            _require_close(trial.results(entrant)[0], expected, _tolerance(trial.op))
+            require_close(trial.results(entrant)[0], expected, tolerance_of(trial.op))
         except (Error, cl.Error) as error:
             verdict.rejected[name] = str(error)
             continue
@@ -109,7 +108,7 @@ def _reference(trial: Trial, launches: list[list[Launch]], device: Device) -> tu
 
             universal = list(op.map_tensors(last, last).candidates(device.capabilities))[-1]
             seconds = trial.seconds(trial.enter(universal.launches()))
-            _require_close(by_default, trial.outputs(), _tolerance(op))
+            require_close(by_default, trial.outputs(), tolerance_of(op))
             return trial.outputs(), seconds * images
     return trial.results(trial.enter(launches[-1]))
 
@@ -132,19 +131,3 @@ def pick_winner(times: Mapping[str, list[float]], default: str) -> str:
     bar = CLEARLY_FASTER * np.array(times[default])
     clear = [name for name, own in times.items() if np.mean(np.array(own) < bar) >= 0.75]
     return min(clear, key=lambda name: statistics.median(times[name]), default=default)
-
-
-def _tolerance(op: Op) -> float:
-    reduced = getattr(op, "precision", "fp32") != "fp32" or any(tensor.dtype == "float16" for tensor in op.outputs)
-    return _REDUCED_TOLERANCE if reduced else _TOLERANCE
-
-
-def _require_close(results: list[Array], expected: list[Array], tolerance: float) -> None:
-    for got, want in zip(results, expected, strict=True):
-        bound = 0.0
-        if want.dtype.kind == "f":
-            got, want = got.astype(np.float32, copy=False), want.astype(np.float32, copy=False)
-            bound = tolerance * float(np.abs(want).max(where=np.isfinite(want), initial=0))
-        with np.errstate(all="ignore"):
-            if not np.allclose(got, want, rtol=0, atol=bound, equal_nan=True):
-                raise Error("its result differs from the universal kernel's")

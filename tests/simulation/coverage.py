@@ -7,7 +7,7 @@ from tests.conftest import ROOT
 _KERNEL = re.compile(r"(?:\bkernel|KERNEL)\b[^;{}]*?\bvoid (\w+)\(")
 _NOT_CODE = re.compile(r"//.*|^\s*#\s*define.*", re.MULTILINE)
 _CANDIDATE = re.compile(r'"((?:cpu|gpu)_\w+|universal)"')
-_NOT_FOR_OPS = {"probe.cl"}
+_NOT_FOR_OPS = {"probe.cl", "rates.cl"}
 
 
 def gaps(launched, kernels=ROOT / "kernels"):

@@ -29,7 +29,7 @@ def _builders(op: ConvolutionSpec, device: Capabilities) -> Iterator[tuple[str, 
     direct: list[tuple[str, Builder]] = [(f"cpu_{tile}", partial(cpu_direct.launch, tile=tile)) for tile in tiles]
     winograd = [
         (cpu_winograd.relative_cost(op, size, device), f"cpu_winograd{size}", size)
-        for size in (cpu_winograd.TILE_SIZES if cpu_winograd.fits(op) else ())
+        for size in (cpu_winograd.TILE_SIZES if device.winograd and cpu_winograd.fits(op) else ())
     ]
     for cost, name, size in sorted(winograd):
         if cost >= 1:

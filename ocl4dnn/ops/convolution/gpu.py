@@ -30,6 +30,7 @@ def candidates(op: ConvolutionSpec, device: Capabilities) -> Iterator[Candidate]
     by_tile: dict[str, Offer] = {}
     for offer in offers:
         by_tile.setdefault(offer.name.partition("_cuts")[0], offer)
-    for offer in list(by_tile.values())[: _CONTENDERS if best > _TRIFLING_TIME else 2]:
-        if offer.cost <= _HOPELESS * best:
+    likely = list(by_tile.values())[: _CONTENDERS if best > _TRIFLING_TIME else 2]
+    for offer in likely if device.has_fitted_costs else by_tile.values():
+        if offer.cost <= _HOPELESS * best or not device.has_fitted_costs:
             yield Candidate(offer.name, offer.launches)

@@ -27,6 +27,7 @@ _LEAST_ITEMS = 256
 _MOST_UNROLLED = 300
 """Vector multiply-adds in one depthwise work-item."""
 _RUN = 32
+_ROOMY_SUMS = 32
 
 _DIRECT_RATES = {1: 35e3, 4: 52e3}
 """Multiply-adds in a microsecond on one compute unit, by the pixels of a work-item."""
@@ -37,8 +38,10 @@ def depthwise_offers(op: ConvolutionSpec, device: Capabilities) -> Iterator[Offe
     if not op.is_depthwise or op.transposed or any(map(operator.gt, op.stride, op.window)):
         return
     streaming = stream_time(op.source.nbytes + op.target.nbytes, device)
+    # Its inputs and weights take several times the registers of its sums.
+    most_sums = device.most_sums if device.most_sums >= _ROOMY_SUMS else 4
     for rank, (rows, columns, width) in enumerate(_BLOCKS[op.target.dtype, op.stride != (1, 1)]):
-        if rows * columns * math.prod(op.window) <= _MOST_UNROLLED:
+        if rows * columns * math.prod(op.window) <= _MOST_UNROLLED and rows * columns * width <= most_sums:
             covered = math.prod(block_counts(op, (rows, columns))) * rows * columns / math.prod(op.target.shape[2:])
             too_few = op.target.size < _LEAST_ITEMS * device.compute_units * rows * columns * width
             latency = 0.1 * rows * columns * width if too_few else 0.0

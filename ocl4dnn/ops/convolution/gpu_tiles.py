@@ -63,7 +63,9 @@ class Tile:
     def fits(self, device: Capabilities) -> bool:
         # Hopper's driver reports 48 kB, as for every NVIDIA GPU, but grants what the hardware has.
         room = _HOPPER_LOCAL_BYTES if device.ptx_level == 90 else device.local_memory
-        return self.items <= device.max_group_size and self.local_bytes < room
+        is_light = self.matrix_units or self.own_rows * self.own_columns <= device.most_sums
+        room = min(room, device.local_per_item * self.items + 1)
+        return is_light and self.items <= device.max_group_size and self.local_bytes < room
 
     def work_groups(self, product: Product) -> int:
         return ceil_div(product.rows, self.rows) * ceil_div(product.columns, self.columns) * product.groups

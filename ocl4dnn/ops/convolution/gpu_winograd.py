@@ -36,7 +36,7 @@ _WIDTH = 2
 
 def block_sizes(op: ConvolutionSpec, device: Capabilities) -> tuple[int, ...]:
     """There are none for matrix units, whose rounding the transforms would magnify."""
-    plain = op.groups == 1 and op.stride == (1, 1) and not op.transposed
+    plain = op.groups == 1 and op.stride == (1, 1) and not op.transposed and device.winograd
     if not plain or min(op.weights.shape[:2]) < _LEAST_CHANNELS or (has_ptx(device) and op.precision != "fp32"):
         return ()
     return _BLOCKS.get(op.window, ())

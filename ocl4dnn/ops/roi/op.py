@@ -142,9 +142,8 @@ class ROIPooling(Op):
         if self._parts > 1 or device.max_group_size < _GPU_GROUP:
             return [], []
         lane_bytes = 16 * (_even_tile(self.binning.bins) | 1) * len(self._results)
-        fitting = [
-            n for n in (32, 16, 8, 4) if n * lane_bytes <= device.local_memory and 2 * n < max(self._channels, 9)
-        ]
+        room = min(device.local_memory, device.local_per_item * _GPU_GROUP)
+        fitting = [n for n in (32, 16, 8, 4) if n * lane_bytes <= room and 2 * n < max(self._channels, 9)]
         pack = not self.source.has_vectors_of(4)
         names = ("gpu_tiled", "gpu_narrow")
         found = [Candidate(name, partial(self._gpu, device, n, pack)) for name, n in zip(names, fitting, strict=False)]
@@ -155,7 +154,7 @@ class ROIPooling(Op):
         last = Tensor.new_channels_last(self.source.shape, 4, self.source.dtype) if pack else self.source
         features = _Features(last, (last.strides[0], 0, last.strides[2], last.strides[3]), 0)
         table, tile = Table(self.binning, self.source, self.boxes, self.flag), _even_tile(bins)
-        group = _GPU_GROUP * (2 if self.is_max and device.ptx_level else 1)  # a maximum needs few registers
+        group = min(_GPU_GROUP * (1 + self.is_max), device.largest_team)  # a maximum needs few registers
         workers = ceil_div(tile, ceil_div(tile, group // lanes))
         shape = {"WIDTH": 4, "VECTORS": 1, "LANES": lanes, "WORKERS": workers, "TILE": tile}
         program = self._program("roi_gpu.cl", features, **shape)

@@ -32,9 +32,7 @@ def candidates(lines: Lines, device: Capabilities) -> Iterator[Candidate]:
         held = min(round_up(ceil_div(vectors, size), 2), _MOST_HELD_FLOATS // width)
         yield Candidate("gpu_registers", partial(_launches, lines, device, teams, width, held, resident=True))
     held = _STREAMED_FLOATS // width
-    size = min(
-        power_above(ceil_div(vectors, held)), max(group_size(device, 1024 if device.ptx_level else 256) // across, 1)
-    )
+    size = min(power_above(ceil_div(vectors, held)), max(group_size(device, device.largest_team) // across, 1))
     teams = _teams(lines, max(group_size(device), size * across), size)
     yield Candidate("gpu_streamed", partial(_launches, lines, device, teams, width, held, resident=False))
 

@@ -64,7 +64,7 @@ class SoftmaxGradient(Op):
         vectors, most_held = length // width, _MOST_HELD_FLOATS // width
         across = min(power_above(inner), _SIDE_BY_SIDE, group_size(device))
         size = max(power_above(ceil_div(vectors, most_held)), min(power_above(vectors), 32) if inner == 1 else 1)
-        size = min(size, group_size(device, 1024) // across)
+        size = min(size, group_size(device, device.largest_team) // across)
         group = max(group_size(device), size * across)
         teams = Teams(group, 1 if inner == 1 else group // size, size)
         held = min(ceil_div(vectors, size), most_held)

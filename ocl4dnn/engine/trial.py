@@ -18,6 +18,8 @@ from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.memory import allocate, download, freeze
 
 _NOISE_PERIOD = 100_003  # a prime, so that no row or plane repeats another
+_TOLERANCE, _REDUCED_TOLERANCE = 1e-4, 1e-2
+_MOST_POSITION = 12
 _POISON = np.full(1, 0xFF, np.uint8)  # NaN as a float or a half
 
 
@@ -34,17 +36,23 @@ class Trial:
     Its other inputs keep the values in `known`, because the time may depend on them, as it does on ROIs.
     """
 
-    def __init__(self, op: Op, device: Device, known: Mapping[Storage, cl.Buffer]) -> None:
+    def __init__(
+        self, op: Op, device: Device, known: Mapping[Storage, cl.Buffer], *, keeps_weights: bool = False
+    ) -> None:
         weights = getattr(op, "weights", None)
-        if isinstance(weights, Constant):
+        if isinstance(weights, Constant) and not keeps_weights:
             noise: Any = {"weights": Given(_noise(weights.shape, "float32") / math.sqrt(math.prod(weights.shape[1:])))}
             op = replace(op, **noise)
         self.op, self._device = op, device
         self._queue = device.new_queue(profiling=True)
         self._buffers: dict[Storage, cl.Buffer] = {}
+        places = {tensor.storage for name in op.positions if (tensor := getattr(op, name))}
         for storage in dict.fromkeys(tensor.storage for tensor in op.inputs if not tensor.storage.constant):
             is_real = storage in known and storage is not op.inputs[0].storage
-            self._buffers[storage] = known[storage] if is_real else freeze(device, _noise(storage.shape, storage.dtype))
+            is_place = storage in places or not storage.dtype.startswith("float")
+            self._buffers[storage] = (
+                known[storage] if is_real else freeze(device, _noise(storage.shape, storage.dtype, is_place))
+            )
         # An output may lie in the same storage as an input, beside it.
         for storage in dict.fromkeys(tensor.storage for tensor in op.outputs):
             buffer = allocate(device, storage.nbytes)
@@ -93,6 +101,23 @@ class Trial:
         )
 
 
-def _noise(shape: tuple[int, ...], dtype: str) -> Array:
+def _noise(shape: tuple[int, ...], dtype: str, is_place: bool = False) -> Array:
     period = np.random.default_rng(0).uniform(-1, 1, min(math.prod(shape), _NOISE_PERIOD))
+    period = np.floor(np.abs(period) * _MOST_POSITION) if is_place else period
     return np.resize(period.astype(dtype), shape)
+
+
+def tolerance_of(op: Op) -> float:
+    reduced = getattr(op, "precision", "fp32") != "fp32" or any(tensor.dtype == "float16" for tensor in op.outputs)
+    return _REDUCED_TOLERANCE if reduced else _TOLERANCE
+
+
+def require_close(results: list[Array], expected: list[Array], tolerance: float) -> None:
+    for got, want in zip(results, expected, strict=True):
+        bound = 0.0
+        if want.dtype.kind == "f":
+            got, want = got.astype(np.float32, copy=False), want.astype(np.float32, copy=False)
+            bound = tolerance * float(np.abs(want).max(where=np.isfinite(want), initial=0))
+        with np.errstate(all="ignore"):
+            if not np.allclose(got, want, rtol=0, atol=bound, equal_nan=True):
+                raise Error("its result differs from the universal kernel's")
