@@ -9,6 +9,7 @@ import sys
 _LISTED = "OCL_ICD_FILENAMES"
 _FOLDER, _RUNTIME = ("Library\\bin", "intelocl64.dll") if os.name == "nt" else ("lib", "libintelocl.so")
 _ITS_TBB = "libtbb.so.12"
+_ITS_FILES = ("cl[.bl]", "libintelocl", "libcommon_clang", "lib*svml", "libtbb", "libtcm", "libhwloc", "libi[mnr][ftn]")
 
 
 def bundled_runtime() -> str | None:
@@ -25,11 +26,37 @@ def register_bundled_driver() -> None:
     """Name the runtime to the loader, for the program's own OpenCL calls too. It reads that only once."""
     if not (library := bundled_runtime()):
         return
+    if " " in os.path.realpath(library) and os.name != "nt":
+        library = _without_spaces(library)
     if not any(os.path.basename(name) == _RUNTIME for name in _listed()):
         os.environ[_LISTED] = os.pathsep.join([*_listed(), library])
     # Whichever TBB is loaded first serves the whole process, and the runtime needs one as new as its own.
     with contextlib.suppress(OSError):
         ctypes.CDLL(os.path.join(os.path.dirname(library), _ITS_TBB))
+
+
+def _without_spaces(library: str) -> str:
+    """The runtime reads its own folder from /proc/self/maps, up to the first space. So it gets a twin in the cache."""
+    import shutil
+    import tempfile
+    from pathlib import Path
+
+    from ocl4dnn.runtime.cache import cache_folder
+
+    status = os.stat(library)
+    twin = cache_folder().resolve() / f"runtime-{status.st_size}-{status.st_mtime_ns}"
+    if " " not in str(twin) and not twin.exists():
+        with contextlib.suppress(OSError):  # without it the runtime does not start, which is reported then
+            twin.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=twin.parent) as scratch:
+                (draft := Path(scratch, "draft")).mkdir()
+                for file in (file for name in _ITS_FILES for file in Path(library).parent.glob(f"{name}*")):
+                    try:
+                        os.link(file, draft / file.name)
+                    except OSError:  # another disk
+                        shutil.copy(file, draft)
+                draft.rename(twin)
+    return str(twin / _RUNTIME) if twin.exists() else library
 
 
 def bundled_platform() -> int | None:

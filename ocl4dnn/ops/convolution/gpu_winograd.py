@@ -39,7 +39,8 @@ def block_sizes(op: ConvolutionSpec, device: Capabilities) -> tuple[int, ...]:
     plain = op.groups == 1 and op.stride == (1, 1) and not op.transposed and device.winograd
     if not plain or min(op.weights.shape[:2]) < _LEAST_CHANNELS or (has_ptx(device) and op.precision != "fp32"):
         return ()
-    return _BLOCKS.get(op.window, ())
+    # A transform holds all points of its block in registers.
+    return tuple(block for block in _BLOCKS.get(op.window, ()) if (block + op.window[0] - 1) ** 2 <= device.most_sums)
 
 
 def offers(op: ConvolutionSpec, device: Capabilities) -> Iterator[Offer]:
