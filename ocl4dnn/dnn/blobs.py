@@ -1,21 +1,28 @@
 """`blobFromImage` with OpenCV's numbers, down to how it rounds when it resizes bytes."""
 
+import contextlib
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ocl4dnn.errors import Error
+from ocl4dnn.engine.stream import Stream
+from ocl4dnn.errors import Error, OutOfMemory
 from ocl4dnn.ops.constant import Array
-from ocl4dnn.ops.tensor import format_shape
+from ocl4dnn.ops.picture import MOST_CHANNELS
+from ocl4dnn.ops.tensor import MOST_ELEMENTS, format_shape
+from ocl4dnn.pictures.converter import Conversion, Converter, per_channel
+from ocl4dnn.pictures.resampling import fitting_axes, resample
+from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.discovery import device_in_use
 
 CV_8U = 0
 CV_32F = 5
 
-_WEIGHT_ONE = 2048
-"""Bytes are resized in fixed point, with weights of eleven bits."""
-_BAND_VALUES = 24_000
+_LEAST_KERNEL_PIXELS = 2000
+"""NumPy converts a smaller picture in the time that it takes to bind and launch a kernel."""
 
 
 def blobFromImage(
@@ -48,25 +55,40 @@ def blobFromImages(
         raise Error(f"ddepth must be CV_32F or CV_8U, not {ddepth!r}")
     height, width = _height_and_width(size) or pictures[0].shape[:2]
     channels = pictures[0].shape[2]
+    # No device is opened for this, since a program that only prepares pictures may fork afterwards.
+    if ddepth == CV_32F and _suits_kernel(pictures, height, width) and (device := device_in_use()):
+        scale, means = _factors(scalefactor, mean)
+        centres = per_channel([*means.tolist(), *[0.0] * channels][:channels])
+        conversion = Conversion((height, width), bool(crop), bool(swapRB), centres, per_channel([scale] * channels))
+        with contextlib.suppress(OutOfMemory):  # the host may have room where the device has none
+            return _converter(device).to_host([picture[None] for picture in pictures], conversion)
     blob = np.empty((len(pictures), channels, height, width), np.float32 if ddepth == CV_32F else np.uint8)
     order = [2, 1, 0, *range(3, channels)] if swapRB and channels >= 3 else slice(None)
     for item, picture in zip(blob, pictures, strict=True):
         if ddepth == CV_8U and picture.dtype != np.uint8:
             raise Error(f"ddepth=CV_8U needs pictures of uint8, not {picture.dtype}")
-        item[...] = _fitted(picture, height, width, crop).transpose(2, 0, 1)[order]
+        item[...] = resample(picture, *fitting_axes(picture.shape[:2], (height, width), crop)).transpose(2, 0, 1)[order]
     normalise(blob, scalefactor, mean)
     return blob
 
 
+def _suits_kernel(pictures: list[Array], height: int, width: int) -> bool:
+    channels = pictures[0].shape[2]
+    largest = max(len(pictures) * channels * height * width, *(picture.size for picture in pictures))
+    are_bytes = all(picture.dtype == np.uint8 for picture in pictures)
+    return (
+        are_bytes and channels <= MOST_CHANNELS and height * width >= _LEAST_KERNEL_PIXELS and largest <= MOST_ELEMENTS
+    )
+
+
+@functools.lru_cache(1)
+def _converter(device: Device) -> Converter:
+    return Converter(Stream(device))
+
+
 def normalise(blob: Array, scalefactor: float | None, mean: Any) -> None:
     """`(blob - mean) * scalefactor`, in place. A mean is padded with zeros, so one number is the first channel's."""
-    try:
-        means = np.array(() if mean is None else mean, np.float32, ndmin=1)
-        scale = np.float32(1 if scalefactor is None else float(scalefactor))
-    except (TypeError, ValueError):
-        raise Error(f"scalefactor and mean must be numbers, not {scalefactor!r:.80} and {mean!r:.80}") from None
-    if means.ndim != 1 or len(means) > 4:
-        raise Error(f"mean holds up to four numbers, one for each channel, not {format_shape(means.shape)}")
+    scale, means = _factors(scalefactor, mean)
     if blob.dtype == np.uint8 and (scale != 1 or means.any()):
         raise Error("a blob of CV_8U takes neither a scalefactor nor a mean")
     if means.any():
@@ -76,6 +98,17 @@ def normalise(blob: Array, scalefactor: float | None, mean: Any) -> None:
             blob[:, channel] -= value
     if scale != 1:
         blob *= scale
+
+
+def _factors(scalefactor: float | None, mean: Any) -> tuple[float, Array]:
+    try:
+        means = np.array(() if mean is None else mean, np.float32, ndmin=1)
+        scale = np.float32(1 if scalefactor is None else float(scalefactor))
+    except (TypeError, ValueError):
+        raise Error(f"scalefactor and mean must be numbers, not {scalefactor!r:.80} and {mean!r:.80}") from None
+    if means.ndim != 1 or len(means) > 4:
+        raise Error(f"mean holds up to four numbers, one for each channel, not {format_shape(means.shape)}")
+    return float(scale), means
 
 
 def _picture(image: Any) -> Array:
@@ -95,56 +128,3 @@ def _height_and_width(size: Sequence[int] | None) -> tuple[int, int] | None:
     if (width, height) != (0, 0) and min(width, height) < 1:
         raise Error(f"size must be a positive whole width and height, not {size!r:.80}")
     return (height, width) if width else None
-
-
-def _fitted(picture: Array, height: int, width: int, crop: bool) -> Array:
-    """Stretched to the size, or with `crop` scaled until it covers the size and cut around its centre."""
-    old = picture.shape[:2]
-    if old == (height, width):
-        return picture
-    if not crop:
-        return _resample(picture, np.arange(height), np.arange(width), (height / old[0], width / old[1]))
-    factor = float(max(np.float32(height / old[0]), np.float32(width / old[1])))
-    scaled = [round(length * factor) for length in old]
-    top, left = (scaled[0] - height) // 2, (scaled[1] - width) // 2
-    if tuple(scaled) == old:
-        return picture[top : top + height, left : left + width]
-    return _resample(picture, top + np.arange(height), left + np.arange(width), (factor, factor))
-
-
-def _neighbours(places: Array, factor: float, length: int) -> tuple[Array, Array, Array]:
-    """The two pixels around each place, and the weight of the second."""
-    exact = ((places + 0.5) * (1 / factor) - 0.5).astype(np.float32)
-    before = np.floor(exact)
-    first = before.astype(np.intp)
-    return first.clip(0, length - 1), (first + 1).clip(0, length - 1), exact - before
-
-
-def _resample(picture: Array, rows: Array, columns: Array, factors: tuple[float, float]) -> Array:
-    """These rows and columns of what INTER_LINEAR would make."""
-    upper, lower, down = _neighbours(rows, factors[0], picture.shape[0])
-    left, right, across = _neighbours(columns, factors[1], picture.shape[1])
-    # Rows are kept flat, since NumPy is slow on an innermost axis of three, and go in bands that stay in the cache.
-    channels = picture.shape[2]
-    lines = picture.reshape(len(picture), -1)
-    left, right = ((pixel[:, None] * channels + np.arange(channels)).ravel() for pixel in (left, right))
-    is_bytes = picture.dtype == np.uint8
-    sideways, downwards = (_shares(second, is_bytes) for second in (np.repeat(across, channels), down[:, None]))
-    result = np.empty((len(rows), len(left)), np.uint8 if is_bytes else np.float32)
-    step = max(_BAND_VALUES // len(left), 1)
-    for band in (slice(top, top + step) for top in range(0, len(rows), step)):
-        above, below = (
-            source.take(left, axis=1) * sideways[0] + source.take(right, axis=1) * sideways[1]
-            for source in (lines[upper[band]], lines[lower[band]])
-        )
-        first, second = (share[band] for share in downwards)
-        if is_bytes:
-            result[band] = (((above >> 4) * first >> 16) + ((below >> 4) * second >> 16) + 2) >> 2
-        else:
-            result[band] = above * first + below * second
-    return (result.round() if picture.dtype.kind != "f" and not is_bytes else result).reshape(len(rows), -1, channels)
-
-
-def _shares(second: Array, fixed_point: bool) -> list[Array]:
-    """The weights of two neighbours."""
-    return [np.rint(share * _WEIGHT_ONE).astype(np.int32) if fixed_point else share for share in (1 - second, second)]

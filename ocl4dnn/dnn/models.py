@@ -81,15 +81,18 @@ class Model:
         return self
 
     def enableWinograd(self: AnyModel, useWinograd: bool) -> AnyModel:
-        """This has no effect: each layer gets the kernel that is expected to be fastest."""
+        self._net.enableWinograd(useWinograd)
         return self
 
     def predict(self, frame: Array, outs: Any = None) -> tuple[Array, ...]:
         """Returns the outputs for one picture. Those are the layers that no other reads, unless others were named."""
         if min(self._size) < 1:
             raise Error("the model has no input size; call setInputSize(width, height), or pass size to setInputParams")
-        blob = blobFromImage(frame, 1.0, self._size, self._mean, self._swap, self._crop)
-        blob *= _channel_scales(self._scale, blob.shape[1])[:, None, None]
+        scales = _channel_scales(self._scale, np.atleast_3d(frame).shape[2])
+        is_even = bool((scales == scales[0]).all())
+        blob = blobFromImage(frame, scales[0] if is_even else 1.0, self._size, self._mean, self._swap, self._crop)
+        if not is_even:
+            blob *= scales[:, None, None]
         if self._takes_im_info:
             self._net.setInput(np.array([[*self._size[::-1], _RCNN_SCALE]], np.float32), "im_info")
         self._net.setInput(blob, "data" if self._takes_im_info else "")

@@ -152,6 +152,9 @@ class Net:
     def enableFusion(self, fusion: bool) -> None:
         self._set_options(optimize=bool(fusion))
 
+    def enableWinograd(self, useWinograd: bool) -> None:
+        self._set_options(winograd=bool(useWinograd))
+
     def getPerfProfile(self) -> tuple[int, Array]:
         """The nanoseconds (OpenCV's ticks) of the last forward pass, and each layer's share of them.
 

@@ -1,5 +1,6 @@
 """The one way from ops to results: plan them, bind them to kernels once, and launch those as often as needed."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -16,6 +17,7 @@ from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.plan import plan
 from ocl4dnn.plan.buffers import share_buffers
+from ocl4dnn.plan.resizing import Resizing
 from ocl4dnn.plan.views import without_dead_ops
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.launches import LaunchList
@@ -51,9 +53,21 @@ class CompiledOps:
             ops, self._on_host, for_host = without_dead_ops(ops, set(watched)), [], []
         self.needs_host = bool(self._on_host)
         """Whether `finish` has to be called."""
-        self.bound = bind_ops(ops, device, options.candidate)
+        self._candidate = options.candidate
+        self._bind(ops, [*external, *watched], for_host)
+
+    def _bind(self, ops: Sequence[Op], external: list[Storage], for_host: list[Storage]) -> None:
+        self._external = external
+        self.bound = bind_ops(ops, self._device, self._candidate)
         self._launches = LaunchList([(k.kernel, k.grid, k.group) for bound in self.bound for k in bound.kernels])
-        self._assign_buffers([*external, *watched], for_host)
+        self._assign_buffers(external, for_host)
+
+    def resized(self, resizing: Resizing, growth: float) -> "CompiledOps":
+        """The same plan for images of `growth` times as many pixels. It must not need the host."""
+        other = copy.copy(self)
+        other._bind([resizing.op(bound.op) for bound in self.bound], list(map(resizing.storage, self._external)), [])
+        other._launches.seconds = self._launches.seconds * max(growth, 1)
+        return other
 
     def _without_host_work(self, op: Op) -> list[Op]:
         if not isinstance(op, Check | Host):

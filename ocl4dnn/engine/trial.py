@@ -47,6 +47,8 @@ class Trial:
         self._queue = device.new_queue(profiling=True)
         self._buffers: dict[Storage, cl.Buffer] = {}
         places = {tensor.storage for name in op.positions if (tensor := getattr(op, name))}
+        if getattr(op, "method", "") == "STOCHASTIC":  # it divides by a sum, which noise of both signs brings near 0
+            places.add(op.inputs[0].storage)
         for storage in dict.fromkeys(tensor.storage for tensor in op.inputs if not tensor.storage.constant):
             is_real = storage in known and storage is not op.inputs[0].storage
             is_place = storage in places or not storage.dtype.startswith("float")

@@ -169,7 +169,7 @@ class Backward:
         store, memory = self._store, self._store.memories[value.name]
         for segment in self._executor.last_pass:
             if value in segment.entering and (plan := segment.recompute.plan):
-                memory.to_read(plan.lowering.sources[memory.name].nbytes)  # which makes the copy, if the blob changed
+                memory.to_read(plan.sources[memory.name].nbytes)  # which makes the copy, if the blob changed
                 if value.name == memory.name and (copy := segment.recompute.kept(memory)):
                     store.memories[copy.name], store.shapes[copy.name] = copy, plan.source_shapes[value.name]
                     return copy

@@ -109,8 +109,13 @@ class Executor:
         return {
             tensor.storage: buffer
             for segment in self.last_pass
-            for tensor, buffer in zip(segment.plan.lowering.sources.values(), segment.recompute.sources, strict=False)
+            for tensor, buffer in zip(segment.plan.sources.values(), segment.recompute.sources, strict=False)
         }
+
+    def release_inputs(self) -> None:
+        """A whole pass is about to follow, so the last one's inner blobs no longer need the inputs as they were."""
+        for segment in self.last_pass:
+            segment.forget_last_pass()
 
     def set_input(self, name: str, values: Any) -> None:
         self._write(name, self._checked(name, values))

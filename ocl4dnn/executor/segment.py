@@ -1,6 +1,5 @@
 """A run of layers that needs the host only at its end, with a plan for each set of input shapes that it meets."""
 
-from collections import OrderedDict
 from collections.abc import Sequence, Set
 
 import numpy as np
@@ -43,7 +42,7 @@ class Segment:
         self._inner = [memory for memory in on_device if keeps_inner and memory not in self._results]
         self._inner_set = set(self._inner)
         self.recompute = Recompute(self._inner, store.stream)
-        self._plans: OrderedDict[tuple[Shape, ...], Plan] = OrderedDict()
+        self._plans: dict[tuple[Shape, ...], Plan] = {}
         self._parameters = [blob for node in nodes for blob in node.layer.blobs]
         self._weights: list[Given] = []
         self._last_edit: int | None = None
@@ -106,16 +105,22 @@ class Segment:
     def _plan(self) -> Plan:
         store = self._store
         key = tuple([store.shapes[name] for name in self._reads])
-        if key in self._plans:
-            self._plans.move_to_end(key)
-        else:
-            homes = {name: memory.name for name, memory in store.memories.items()}
-            sources, results = dict(zip(self._reads, key, strict=True)), [memory.name for memory in self._results]
+        if (plan := self._plans.get(key)) is None:
+            sources, models = dict(zip(self._reads, key, strict=True)), self._plans.values()
             with store.blaming_inputs():
-                self._plans[key] = Plan(self.nodes, sources, homes, results, store.stream.device, self._options)
-            if len(self._plans) > MOST_PLANS:
-                self._plans.popitem(last=False)
-        return self._plans[key]
+                model = next((own for own in reversed(models) if own.can_resize), None)
+                plan = (model and model.resized(sources)) or self._new_plan(sources)
+            if len(self._plans) >= MOST_PLANS:
+                # A program that goes round one size too many would always find the least recently used one gone.
+                spare = [other for other, own in self._plans.items() if own is not model]
+                del self._plans[spare[hash(key) % len(spare)]]
+            self._plans[key] = plan
+        return plan
+
+    def _new_plan(self, sources: dict[str, Shape]) -> Plan:
+        homes = {name: memory.name for name, memory in self._store.memories.items()}
+        results = [memory.name for memory in self._results]
+        return Plan(self.nodes, sources, homes, results, self._store.stream.device, self._options)
 
     def _drop_outdated_plans(self) -> object:
         last_edit, plans = ParamBlob.last_edit, self._plans
@@ -124,7 +129,7 @@ class Segment:
                 self._require_room_for_weights()
             weights = [blob.constant() for blob in self._parameters]
             if weights != self._weights:
-                self._plans, self._weights = OrderedDict(), weights
+                self._plans, self._weights = {}, weights
             self._last_edit = None if any(blob.values.is_lent for blob in self._parameters) else last_edit
         return plans
 

@@ -18,6 +18,9 @@ from ocl4dnn.ops.window import Axis
 class Window:
     """The geometry in a layer's parameters, which have up to three spellings for each setting."""
 
+    _last: tuple[Shape | None, list[Axis]] = (None, [])
+    """A bottom and its axes, which a layer asks for several times."""
+
     def __init__(self, layer: Layer, transposed: bool = False, most: int = MOST_ELEMENTS) -> None:
         # A cycle would keep a dropped net's weights until a collection.
         self._layer = cast(Layer, weakref.proxy(layer))
@@ -55,14 +58,22 @@ class Window:
 
     def axes(self, bottom: Shape) -> list[Axis]:
         """A convolution's axes, which follow the bottom's channels."""
-        layer = self._layer
+        layer, (last, axes) = self._layer, self._last
+        if bottom == last:
+            return axes
         axes = self.along(bottom[layer.require_axis(layer.param.axis, bottom) + 1 :], bottom)
         if axes and not self.settings["kernel_size"]:
             layer.fail("it needs kernel_size, or kernel_h and kernel_w")
         self.require_fit(axes)
+        self._last = bottom, axes
         return axes
 
     def require_fit(self, axes: Sequence[Axis]) -> None:
+        if all(
+            axis.size > 0 < axis.output and axis.size * axis.stride + 2 * axis.pad + axis.span <= MOST_ELEMENTS
+            for axis in axes
+        ):
+            return
         plane, spans, pads = (format_shape([getattr(axis, name) for axis in axes]) for name in ("size", "span", "pad"))
         if any(axis.size < 1 for axis in axes):
             self._layer.fail(f"the bottom's planes of {plane} are empty")
@@ -70,8 +81,7 @@ class Window:
             if self._transposed:
                 self._layer.fail(f"a pad of {pads} leaves nothing of the output for an input of {plane}")
             self._layer.fail(f"the kernel spans {spans}, which is more than the input of {plane} with a pad of {pads}")
-        if any(axis.size * axis.stride + 2 * axis.pad + axis.span > MOST_ELEMENTS for axis in axes):
-            self._layer.fail(f"the kernel, stride and pad reach past the limit of {MOST_ELEMENTS:,} positions")
+        self._layer.fail(f"the kernel, stride and pad reach past the limit of {MOST_ELEMENTS:,} positions")
 
 
 def unfold(ops: Ops, source: Tensor, axes: Sequence[Axis], into: Tensor | None = None) -> Tensor:

@@ -51,6 +51,12 @@ class Derived(Constant):
     arguments: tuple[Hashable, ...]
     dtype: str = "float32"
 
+    def __hash__(self) -> int:
+        """Folded weights nest deeply, and each new size of a net looks them all up."""
+        if "_hash" not in vars(self):
+            vars(self)["_hash"] = hash((self.shape, self.function, self.arguments, self.dtype))
+        return int(vars(self)["_hash"])
+
     def compute(self) -> Array:
         arguments = (item.compute() if isinstance(item, Constant) else item for item in self.arguments)
         with np.errstate(all="ignore"):  # infinities and NaN pass through, as they would in a kernel

@@ -1,6 +1,6 @@
 """Chains of elementwise steps, which run as a kernel of their own or as the epilogue of another."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ocl4dnn.ops.base import Argument
@@ -15,6 +15,9 @@ CHANNEL_PADDING = 256
 """An epilogue's per-channel operands can be read up to a multiple of this."""
 
 _OPERAND_NAMES = "abcdefgh"
+_MOST_CHAINS = 1024
+_chains: dict[object, str] = {}
+"""Each new size of a net asks for the same texts again."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +50,19 @@ def channel_constant(operand: Tensor) -> Constant | None:
     return constant if moving in ([], [(1, 1)]) and (moving or operand.shape[1] == 1) else None
 
 
-def chain_code(steps: Sequence[Step], kinds: Sequence[str], widths: Iterable[int]) -> str:
+def chain_code(steps: Sequence[Step], kinds: Sequence[str], widths: Collection[int]) -> str:
     """The text of `generated.h`: for each width a function `steps<width>(x, operands...)`, and a macro
     `EACH_OPERAND(DO)` that expands to `DO(name, type, kind)` for each tensor operand."""
+    forms = [(step.function, *(x.ctype if isinstance(x, Tensor) else repr(x) for x in step.operands)) for step in steps]
+    key = (*forms, *kinds, *widths)
+    if (code := _chains.get(key)) is None:
+        if len(_chains) >= _MOST_CHAINS:
+            _chains.clear()
+        code = _chains[key] = _chain_code(steps, kinds, widths)
+    return code
+
+
+def _chain_code(steps: Sequence[Step], kinds: Sequence[str], widths: Collection[int]) -> str:
     tensors = operand_tensors(steps)
     each = " ".join(f"DO(operand{index}, {tensor.ctype}, {kinds[index]})" for index, tensor in enumerate(tensors))
     functions = [_function(f"steps{width}", steps, len(tensors), width) for width in sorted(set(widths))]

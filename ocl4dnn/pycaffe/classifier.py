@@ -59,7 +59,7 @@ class Classifier(PictureNet):
         self.crop_dims = np.array(self.blobs[self.inputs[0]].shape[2:])
         self.image_dims = self.crop_dims if image_dims is None or not len(image_dims) else image_dims
 
-    def predict(self, inputs: Sequence[Array], oversample: bool = True) -> Array:
+    def predict(self, inputs: Sequence[Array], oversample: bool = True) -> Array:  # type: ignore[override]
         """Returns the first output for each H x W x C picture: the mean over ten crops, or the central one's."""
         if not len(inputs) or any(np.ndim(picture) != 3 for picture in inputs):
             self._fail("predict takes a list of pictures, each H x W x C")

@@ -1,9 +1,10 @@
 """`ocl4dnn.Net`: the core net with the rest of pycaffe's methods."""
 
+import functools
 import itertools
 import os
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from ocl4dnn import net as core
 from ocl4dnn.blob import Blob
 from ocl4dnn.engine.arrays import as_floats, as_real
-from ocl4dnn.errors import Error
+from ocl4dnn.errors import Error, reworded
 from ocl4dnn.layers.base import Layer
 from ocl4dnn.model import Source, quoted, read_weights, write_weights
 from ocl4dnn.ops.tensor import format_shape
@@ -85,6 +86,38 @@ class Net(OldestNet):
             if len({output.shape[1:] for output in outputs}) > 1:
                 self._fail(f"the shape of {quoted(name)} differs between batches; call forward for each of them")
         return [{name: np.concatenate(outputs) for name, outputs in group.items()} for group in parts.values()]
+
+    def predict(
+        self,
+        pictures: Any,
+        size: Sequence[int] | None = None,
+        *,
+        mean: Any = 0.0,
+        scale: Any = 1.0,
+        swap_rb: bool = False,
+        crop: bool = False,
+        blobs: Iterable[str] | None = None,
+        **inputs: Any,
+    ) -> dict[str, Array]:
+        """Run on pictures of uint8, which the device resizes and makes `(pixel - mean) * scale`. It returns copies."""
+        from ocl4dnn.pictures.feeding import feed_pictures
+
+        names = [name for name in self.inputs if name not in inputs]
+        if not names:
+            self._fail("no input is left for the pictures")
+        blobs = self._with([], blobs)
+        with self._executor.stream:
+            try:
+                feed_pictures(self._executor, self._converter, names[0], pictures, size, mean, scale, swap_rb, crop)
+            except Error as error:
+                raise reworded(error, f"{self._executor.graph.file}: ") from error.__cause__
+            return {name: array.copy() for name, array in self.forward(blobs, None, None, **inputs).items()}
+
+    @functools.cached_property
+    def _converter(self) -> Any:
+        from ocl4dnn.pictures.converter import Converter
+
+        return Converter(self._executor.stream)
 
     def set_input_arrays(self, data: Any, labels: Any) -> None:
         """Give the MemoryData layer its items. Each forward pass takes the next batch, going round."""

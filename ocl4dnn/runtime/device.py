@@ -17,6 +17,7 @@ from ocl4dnn.runtime.internals import keep_invokers_in_memory
 from ocl4dnn.runtime.other_caches import POCL
 from ocl4dnn.runtime.process import claim_process, keeping_signal_handlers
 from ocl4dnn.runtime.programs import Programs
+from ocl4dnn.runtime.threads import usable_cores
 from ocl4dnn.runtime.tuning import TuningStore
 
 _CLANG_RUNTIMES = ("Intel(R) OpenCL", POCL)
@@ -125,7 +126,7 @@ def _capabilities(device: cl.Device) -> Capabilities:
     has_ptx = "cl_nv_device_attribute_query" in extensions
     ptx_level = device.compute_capability_major_nv * 10 + device.compute_capability_minor_nv if has_ptx else 0
     units = device.max_compute_units
-    traits: Any = gpu_traits(device.vendor, units) if gpu else {"compute_units": units}
+    traits: Any = gpu_traits(device.vendor, units) if gpu else {"compute_units": min(units, usable_cores())}
     return Capabilities(
         is_gpu=gpu,
         **traits,

@@ -26,6 +26,8 @@ _ADVICE = {
 }
 _lock = DeviceLock()
 _default: str | None = None
+_last_opened: dict[int, Device] = {}
+"""By process, since a forked child cannot use its parent's."""
 
 
 def set_default_device(choice: str | None) -> None:
@@ -51,7 +53,13 @@ def open_device(choice: DeviceChoice = None) -> Device:
             return _open(choice)
         if choice is None:
             choice = _default or os.environ.get("OCL4DNN_DEVICE", "")
-        return _first_working(str(choice).strip().lower())
+        device = _last_opened[os.getpid()] = _first_working(str(choice).strip().lower())
+        return device
+
+
+def device_in_use() -> Device | None:
+    """Returns the device that this process last chose, if any. It opens none."""
+    return _last_opened.get(os.getpid())
 
 
 def open_context(context: cl.Context) -> Device:

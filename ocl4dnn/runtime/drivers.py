@@ -50,7 +50,7 @@ def _without_spaces(library: str) -> str:
             twin.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=twin.parent) as scratch:
                 (draft := Path(scratch, "draft")).mkdir()
-                for file in (file for name in _ITS_FILES for file in Path(library).parent.glob(f"{name}*")):
+                for file in {file for name in _ITS_FILES for file in Path(library).parent.glob(f"{name}*")}:
                     try:
                         os.link(file, draft / file.name)
                     except OSError:  # another disk

@@ -36,6 +36,16 @@ def clear_argument(kernel: cl.Kernel, position: int) -> None:
         kernel.set_arg(position, None)
 
 
+def start_transfer(queue: cl.CommandQueue, buffer: cl.Buffer, array: Any, offset: int, *, to_host: bool) -> cl.Event:
+    """`enqueue_copy` first tries the classes of shared virtual memory, which a build for OpenCL 1.2 may lack."""
+    if direct := _private(_private(cl, "_cl"), "_enqueue_read_buffer" if to_host else "_enqueue_write_buffer"):
+        event: cl.Event = direct(queue, buffer, array, offset, None, False)
+        return event
+    if to_host:
+        return cl.enqueue_copy(queue, array, buffer, src_offset=offset, is_blocking=False)
+    return cl.enqueue_copy(queue, buffer, array, dst_offset=offset, is_blocking=False)
+
+
 def array_maker(queue: cl.CommandQueue, shape: tuple[int, ...], dtype: DTypeLike) -> Callable[[Any, Any], Any]:
     """A function that makes a `pyopencl.array.Array` of a buffer, or None if the shape is empty, and an allocator.
 

@@ -1,6 +1,7 @@
 """Enqueues a fixed list of kernels as cheaply as the driver allows."""
 
 import ctypes
+import math
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -23,7 +24,8 @@ class LaunchList:
 
     def __init__(self, launches: Sequence[Sized]) -> None:
         self._launches = launches
-        self._is_brief = False
+        self.seconds = math.inf
+        """How long the kernels are known to take at most."""
         self._calls = [
             (ctypes.c_void_p(kernel.int_ptr), len(grid), None, _sizes(grid), _sizes(group), 0, None, None)
             for kernel, grid, group in launches
@@ -45,7 +47,7 @@ class LaunchList:
     def run(self, queue: cl.CommandQueue) -> None:
         """Python sees no Ctrl-C during a wait, and nothing takes back a kernel. So unless the list has proved brief,
         only one kernel is queued behind the running one."""
-        if self._is_brief:
+        if self.seconds < _BRIEF_SECONDS:
             self.enqueue(queue, 0)
             return
         started, running = time.perf_counter(), None
@@ -56,7 +58,7 @@ class LaunchList:
                 running.wait()
             running = queued
         queue.finish()
-        self._is_brief = time.perf_counter() - started < _BRIEF_SECONDS
+        self.seconds = time.perf_counter() - started
 
 
 def _sizes(values: tuple[int, ...]) -> Any:

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ocl4dnn.errors import OutOfMemory
 from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.internals import start_transfer
 from ocl4dnn.runtime.process import InFlight
 
 Array = NDArray[Any]
@@ -168,9 +169,9 @@ class Mirror:
 
 def upload(queue: cl.CommandQueue, buffer: cl.Buffer, array: Array, offset: int = 0) -> cl.Event | None:
     """Start a copy to the device. Dropping the event waits for it."""
-    return cl.enqueue_copy(queue, buffer, array, dst_offset=offset, is_blocking=False) if array.size else None
+    return start_transfer(queue, buffer, array, offset, to_host=False) if array.size else None
 
 
 def download(queue: cl.CommandQueue, array: Array, buffer: cl.Buffer, offset: int = 0) -> cl.Event | None:
     """Start a copy to the host, which costs nothing if the array is the buffer's memory. Dropping the event waits."""
-    return cl.enqueue_copy(queue, array, buffer, src_offset=offset, is_blocking=False) if array.size else None
+    return start_transfer(queue, buffer, array, offset, to_host=True) if array.size else None

@@ -76,6 +76,8 @@ class Programs:
         if not sources:
             return
         most = 1 if "Oclgrind" in self._device.name else _MOST_BUILDERS  # its compiler crashes in parallel
+        if most > 1 and self._device.type & cl.device_type.CPU and len(sources) > 1:
+            return self._build_in_turn(sources)
         builders = ThreadPoolExecutor(min(len(sources), usable_cores(), most))
         try:
             for done, _ in enumerate(builders.map(self._build, sources), 1):
@@ -83,6 +85,16 @@ class Programs:
                 _show_progress(done, len(sources))
         finally:
             builders.shutdown(cancel_futures=True)
+
+    def _build_in_turn(self, sources: list[Source]) -> None:
+        from ocl4dnn.runtime.builders import building_elsewhere
+
+        with building_elsewhere(sources, self._fingerprint) as helpers:
+            for done, source in enumerate(sources, 1):
+                if not (helpers and self._load(source)):
+                    self._build(source)
+                self.built += 1
+                _show_progress(done, len(sources))
 
     def key(self, source: Source) -> str:
         return _key(self._fingerprint, source)

@@ -1,10 +1,27 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
 import ocl4dnn
 from ocl4dnn import dnn
+from ocl4dnn.dnn import blobs
+from ocl4dnn.runtime.discovery import open_device
 
 FLAT = np.full((2, 2, 3), (10, 20, 30), np.uint8)
+
+
+@pytest.fixture(params=["numpy", "kernel", "kernel with transfers"])
+def each_way(request, monkeypatch):
+    device = None if request.param == "numpy" else open_device()
+    if request.param == "kernel with transfers":
+        device = device.posing_as(is_gpu=True)
+        device.shares_memory = False
+    monkeypatch.setattr(blobs, "device_in_use", lambda: device)
+    monkeypatch.setattr(blobs, "_LEAST_KERNEL_PIXELS", 0)
+    if device:
+        monkeypatch.delattr(blobs, "resample")
 
 
 @pytest.mark.parametrize(
@@ -17,7 +34,7 @@ FLAT = np.full((2, 2, 3), (10, 20, 30), np.uint8)
         ({"mean": None, "scalefactor": None, "size": (0, 0)}, [10, 20, 30]),
     ],
 )
-def test_swap_then_mean_then_scale(options, pixel):
+def test_swap_then_mean_then_scale(each_way, options, pixel):
     blob = dnn.blobFromImage(FLAT, **options)
     assert blob.dtype == np.float32
     assert blob[0, :, -1, -1].tolist() == pixel
@@ -31,10 +48,11 @@ def test_size_is_width_first_and_crop_keeps_the_centre():
 
 @pytest.mark.parametrize("crop", [False, True])
 @pytest.mark.parametrize("channels", [1, 3, 4])
-def test_bytes_equal_opencv_bit_for_bit(cv2, channels, crop):
+def test_bytes_equal_opencv_bit_for_bit(each_way, cv2, channels, crop):
     random = np.random.default_rng([channels, crop])
     sizes = [(64, 48, 32, 24), (65, 49, 32, 24), (480, 640, 300, 300), (1, 1, 5, 4), (9, 7, 1, 1), (30, 31, 30, 30)]
-    for height, width, new_height, new_width in sizes + random.integers(1, 90, (150, 4)).tolist():
+    sizes += [(21, 37, 21, 37), (2, 1, 3, 40)]
+    for height, width, new_height, new_width in sizes + random.integers(1, 90, (80, 4)).tolist():
         picture = random.integers(0, 256, (height, width, channels), np.uint8)
         arguments = picture, 1 / 255, (new_width, new_height), (104.5, 117, 123), channels > 1, crop
         np.testing.assert_array_equal(dnn.blobFromImage(*arguments), cv2.dnn.blobFromImage(*arguments))
@@ -55,6 +73,36 @@ def test_batch_of_unequal_and_strided_pictures_as_bytes(cv2):
     pictures = [random.integers(0, 256, shape, np.uint8)[::-1, ::2] for shape in [(9, 14, 3), (20, 12, 3)]]
     got, want = (module.blobFromImages(pictures, swapRB=True, ddepth=cv2.CV_8U) for module in (dnn, cv2.dnn))
     np.testing.assert_array_equal(got, want, strict=True)
+
+
+def test_a_batch_of_unequal_strided_and_reversed_pictures(each_way, cv2):
+    frame = np.random.default_rng(3).integers(0, 256, (40, 50, 3), np.uint8)
+    pictures = [frame[1:], frame[3:30, 5:41], frame[::-1, ::2], frame[:, :, ::-1], np.asfortranarray(frame)]
+    for swap in False, True:
+        got, want = (module.blobFromImages(pictures, 0.5, (33, 20), (1, 2, 3), swap) for module in (dnn, cv2.dnn))
+        np.testing.assert_array_equal(got, want, strict=True)
+
+
+def test_a_blob_is_the_callers_own(each_way):
+    first, second = (dnn.blobFromImage(FLAT + shade, size=(200, 200)) for shade in (0, 1))
+    np.testing.assert_array_equal(first + 1, second)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+def test_preparing_pictures_keeps_no_program_from_forking():
+    script = """
+import multiprocessing, numpy as np, ocl4dnn
+def prepare():
+    assert (ocl4dnn.dnn.blobFromImage(np.ones((90, 90, 3), np.uint8), size=(80, 80)) == 1).all()
+def use_device():
+    ocl4dnn.layers.Softmax()(np.ones((1, 2), np.float32))
+for before, after in (prepare, use_device), (use_device, prepare):
+    before()
+    (child := multiprocessing.get_context("fork").Process(target=after)).start()
+    child.join()
+    assert child.exitcode == 0
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=300)
 
 
 def test_constants_are_opencvs(cv2):

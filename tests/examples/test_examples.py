@@ -33,6 +33,23 @@ def test_faces_scales_and_draws_boxes(tmp_path):
         assert (drawn.getpixel((60, 24)), drawn.getpixel((120, 24))) == (LIME, (0, 0, 0))
 
 
+def test_video_reports_each_frame(tmp_path):
+    cv2 = pytest.importorskip("cv2", reason="needs OpenCV to write and read a video")
+    paths = write_model(tmp_path, SSD)
+    net = ocl4dnn.Net(paths[0], ocl4dnn.TEST)
+    net.params["conf"][1].data[1] = 5
+    net.save(paths[1])
+    writer = cv2.VideoWriter(str(tmp_path / "clip.avi"), cv2.VideoWriter_fourcc(*"MJPG"), 10, (320, 64))
+    for shade in range(3):
+        writer.write(np.full((64, 320, 3), 50 * shade, np.uint8))
+    writer.release()
+    *found, summary = run_python(
+        EXAMPLES / "video.py", *paths, tmp_path / "clip.avi", "--size", 32, 32
+    ).stdout.splitlines()
+    assert len(found) == 3 * 16 and summary.startswith("3 frames")
+    assert "frame 2: class 1, 0.99, 60 12 180 36" in found
+
+
 def test_faces_finds_the_astronaut(tmp_path, shared):
     model, photo = shared / "cases/trained/yufacedetectnet_v1", shared / "cases/photos/astronaut.jpg"
     files = model / "net.prototxt", model / "weights.caffemodel", photo, tmp_path / "out.png"

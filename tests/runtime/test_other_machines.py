@@ -133,7 +133,7 @@ def test_the_advice_and_the_extra_fit_the_system(monkeypatch, system, machine, w
     [
         "import contextlib, pyopencl as cl\nwith contextlib.suppress(cl.Error): cl.get_platforms()",
         "import pyopencl as cl; del cl.SVM, cl.Device.svm_capabilities",
-        "import shutil, sys; shutil.copytree(sys.prefix + '/lib', 'a b/lib', ignore=shutil.ignore_patterns('python*'))\n"
+        "import shutil as s, sys; s.copytree(sys.prefix + '/lib', 'a b/lib', ignore=s.ignore_patterns('python*'))\n"
         "sys.prefix = os.path.abspath('a b')",
     ],
     ids=["platforms listed first", "no shared virtual memory", "a space in the path"],
@@ -157,11 +157,13 @@ def test_threads_limit_a_cpu_device(monkeypatch):
     if not discovery.matching_devices("cpu"):
         pytest.skip("needs a CPU device")
     net = "ocl4dnn.Net(b'input: \"x\"', device='cpu', threads=%s)"
-    code = f"import ocl4dnn; print({net}.queue.device.max_compute_units)"
-    assert run_python("-c", code % 1).stdout == "1\n"
+    work = "ocl4dnn.layers.Softmax(device='cpu')([[0.0] * 3000] * 300)"
+    code = f"import os, ocl4dnn; {net}; {work}; print(len(os.listdir('/proc/self/task')))"
+    unlimited, limited = (int(run_python("-c", code % threads).stdout) for threads in (None, 1))
+    assert limited < unlimited
     assert "comes too late" in run_python("-c", f"{code % None}; {net % 1}", check=False).stderr
     monkeypatch.setenv("OCL4DNN_THREADS", "1")
-    assert run_python("-c", code % None).stdout == "1\n"
+    assert int(run_python("-c", code % None).stdout) == limited
     monkeypatch.setenv("OCL4DNN_THREADS", "many")
     assert "must be a whole number" in run_python("-c", code % None, check=False).stderr
 

@@ -13,6 +13,7 @@ from ocl4dnn.layers import from_prototxt
 from ocl4dnn.ops.base import Candidate
 from ocl4dnn.ops.convolution import gpu
 from ocl4dnn.ops.tensor import Tensor
+from ocl4dnn.pictures.converter import Conversion, per_channel, picture_op
 from ocl4dnn.plugins import launch
 from tests.harness import random, set_params
 
@@ -54,6 +55,17 @@ class Sample:
             derivation.differentiate()
             return derivation.ops([(first, result)]), inputs | {seed: random(*seed.shape)}, [result]
         return ops, inputs, tensors
+
+
+class Pictures(Sample):
+    """Two pictures of bytes are resized."""
+
+    def lowered(self):
+        (shape,) = self.bottoms
+        source, target = Tensor.new(shape, "uint8"), Tensor.new((2, shape[3], 3, 19))
+        factors = per_channel([1.0] * shape[3])
+        op = picture_op(source, target, Conversion((3, 19), False, True, factors, factors))
+        return [op], {source: random(*shape, low=0, high=255, dtype=np.uint8)}, [target]
 
 
 @dataclass(frozen=True)
@@ -199,6 +211,7 @@ OTHERS = {
         layer("Correlation", "correlation", "kernel_size: 3 max_displacement: 2 pad: 3"), (1, 19, 3, 4), (1, 19, 3, 4)
     ),
     "dropout": sample(layer("Dropout", "dropout", "sample_weights_test: true"), (3, 37)),
+    "picture": Pictures((), ((2, 5, 7, 3),)),
     "plugin": Kernel(("near[i] = x[i]; barrier(CLK_LOCAL_MEM_FENCE); y[i] = near[7 - i];",), ()),
 }
 BOXES = np.float32([[0, 1, 0, 5, 3], [0, -2, 1, 9, 9]])

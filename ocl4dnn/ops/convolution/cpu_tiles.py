@@ -1,5 +1,6 @@
 """Register tiles for the CPU kernels, and the split of their work among cores."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ from ocl4dnn.ops.base import Argument
 from ocl4dnn.ops.constant import Array, Derived, zero_padded
 from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.steps import CHANNEL_PADDING, epilogue
-from ocl4dnn.ops.tensor import Tensor, ceil_div
+from ocl4dnn.ops.tensor import Shape, Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.memory import aligned_empty
 from ocl4dnn.runtime.programs import FLUSH_DENORMALS
@@ -42,10 +43,13 @@ class Tile(NamedTuple):
 
 def block_depth(op: ConvolutionSpec, block: int) -> int:
     """The input channels that a block of outputs reads: those of every group that it touches."""
-    outputs, depth = op.weights.shape[:2]
-    if op.groups == 1:
-        return depth
-    size = outputs // op.groups
+    return _block_depth(op.weights.shape, op.groups, block)
+
+
+@functools.lru_cache(1024)
+def _block_depth(weights: Shape, groups: int, block: int) -> int:
+    outputs, depth = weights[:2]
+    size = outputs // groups
     return depth * max(
         (min(first + block, outputs) - 1) // size - first // size + 1 for first in range(0, outputs, block)
     )
@@ -53,24 +57,34 @@ def block_depth(op: ConvolutionSpec, block: int) -> int:
 
 def tiles_for(op: ConvolutionSpec, device: Capabilities) -> list[Tile]:
     """Best first, by the work that each does for this many outputs."""
+    return _ranked_tiles(op.weights.shape, op.groups, device.vector_registers, device.vector_width)
+
+
+@functools.lru_cache(1024)
+def _ranked_tiles(weights: Shape, groups: int, registers: int, width: int) -> list[Tile]:
     costs = {}
-    for pixels, vectors, slowness in _TILES[device.vector_registers]:
-        tile = Tile(pixels, vectors, device.vector_width)
-        blocks: float = ceil_div(op.target.shape[1], tile.block)
-        if math.prod(op.weights.shape) > CACHED_FLOATS and blocks > 2:  # cores will divide the blocks
+    for pixels, vectors, slowness in _TILES[registers]:
+        tile = Tile(pixels, vectors, width)
+        blocks: float = ceil_div(weights[0], tile.block)
+        if math.prod(weights) > CACHED_FLOATS and blocks > 2:  # cores will divide the blocks
             blocks += blocks % 2 / 2
-        costs[tile] = blocks * tile.block * block_depth(op, tile.block) * slowness
+        costs[tile] = blocks * tile.block * _block_depth(weights, groups, tile.block) * slowness
     return sorted(costs, key=costs.__getitem__)
 
 
 def program(file: str, op: ConvolutionSpec, device: Capabilities, **defines: Any) -> tuple[Source, list[Argument]]:
     """A kernel file with what all the CPU convolutions are specialised on, and the arguments of its epilogue."""
     generated, operands = epilogue(op.steps, device.vector_width)
-    for name, (y, x) in {"WINDOW": op.window, "STRIDE": op.stride, "DILATION": op.dilation}.items():
+    geometry = op.window, op.stride, op.dilation
+    return _source(file, generated, geometry, device.vector_width, op.target.ctype, **defines), operands
+
+
+@functools.lru_cache(1024)
+def _source(file: str, generated: str, geometry: tuple[Shape, ...], width: int, ctype: str, **defines: Any) -> Source:
+    for name, (y, x) in zip(("WINDOW", "STRIDE", "DILATION"), geometry, strict=True):
         defines |= {f"{name}_Y": y, f"{name}_X": x}
-    defines |= {"WIDTH": device.vector_width, "TARGET_TYPE": op.target.ctype}
     # Dead channels of real models decay to denormals, on which some processors are a hundred times slower.
-    return specialise(file, generated=generated, options=(FLUSH_DENORMALS,), **defines), operands
+    return specialise(file, generated=generated, options=(FLUSH_DENORMALS,), **defines, WIDTH=width, TARGET_TYPE=ctype)
 
 
 def padded_bias(op: ConvolutionSpec) -> Tensor:
