@@ -1,11 +1,13 @@
 """The contestants of the GPU benchmark. Each prepares in a process of its own, and is timed with the GPU to itself."""
 
+import contextlib
 import functools
 import os
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +16,7 @@ import numpy as np
 from benchmarks.cases import Case, load_case
 
 OURS, HOST_TO_HOST = "ocl4dnn", "ocl4dnn from the host"
-_SECONDS = 0.25
+_SECONDS = 0.1
 """For the passes of one setting. A pass that takes longer is timed once."""
 
 
@@ -51,9 +53,8 @@ def seconds_per_pass(start: Callable[[], Any], wait: Callable[[], Any] = lambda:
     return statistics.median(times)
 
 
-def _batches_for(precision: str, batches: Sequence[int]) -> Sequence[int]:
-    """At batch 1 the launches take the time, so less precision gains us nothing."""
-    return batches if precision == "fp32" else batches[-1:]
+def _joined(outputs: Iterable[Any]) -> Any:
+    return np.hstack([array.reshape(len(array), -1) for array in outputs])
 
 
 def ours(folder: Path, precisions: Sequence[str], batches: Sequence[int]) -> Runs:
@@ -61,15 +62,15 @@ def ours(folder: Path, precisions: Sequence[str], batches: Sequence[int]) -> Run
 
     def on_device(net: Any, feed: dict[str, Any]) -> Result:
         seconds = seconds_per_pass(lambda: net.forward_on_device(**feed), net.queue.finish)
-        return Result(seconds, net.forward_on_device(**feed)[net.outputs[0]].get(), net.device)
+        return Result(seconds, _joined(x.get() for x in net.forward_on_device(**feed).values()), net.device)
 
     def from_host(net: Any, feed: dict[str, Any]) -> Result:
-        return Result(seconds_per_pass(lambda: net.forward(**feed)), net.forward(**feed)[net.outputs[0]].copy())
+        return Result(seconds_per_pass(lambda: net.forward(**feed)), _joined(net.forward(**feed).values()))
 
     for precision in precisions:
         case = load_case(folder, device="gpu", precision=precision)
         net = case.net
-        for batch in _batches_for(precision, batches):
+        for batch in batches:
             array = pictures(case, batch)
             feed = {net.inputs[0]: pyopencl.array.to_device(net.queue, array)}
             net.forward_on_device(**feed)
@@ -81,9 +82,10 @@ def ours(folder: Path, precisions: Sequence[str], batches: Sequence[int]) -> Run
 
 
 def pytorch(folder: Path, precisions: Sequence[str], batches: Sequence[int]) -> Runs:
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # many of these processes run at once
     import torch
 
-    from benchmarks.torch_graph import folded_nodes, to_torch
+    from benchmarks.torch_graph import cudnn_fused, folded_nodes, to_torch
 
     case = load_case(folder)
     nodes = folded_nodes(case.net)
@@ -108,19 +110,34 @@ def pytorch(folder: Path, precisions: Sequence[str], batches: Sequence[int]) -> 
 
     def fastest(precision: str, variants: list[Any]) -> Result:
         allow_tf32(precision)
-        return min((in_layout(*variant) for variant in variants), key=lambda result: result.seconds)
+        torch.set_grad_enabled(False)
+        torch.backends.cudnn.benchmark, results = True, []
+        for variant in variants:
+            with contextlib.suppress(RuntimeError):  # cuDNN has no fused form of some convolutions
+                results.append(in_layout(*variant))
+        return min(results, key=lambda result: result.seconds)
 
-    torch.backends.cudnn.benchmark = True
+    def alone(precision: str, variants: list[Any]) -> Result:
+        """cuDNN remembers its choices for each thread, and those so far were made while others used the GPU."""
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(fastest, precision, variants).result()
+
     for precision in precisions:
         places = {"NCHW": placer(precision, torch.contiguous_format), "NHWC": placer(precision, torch.channels_last)}
-        functions = {name: to_torch(case.net, nodes, place) for name, place in places.items()}
+        forms = {"plain": nodes, "cuDNN-fused": cudnn_fused(nodes)}
+        functions = {
+            (form, name): to_torch(case.net, own, places[name]) for form, own in forms.items() for name in places
+        }
+        # The compiler chooses its own layouts inside, so one for the input is enough.
+        usual = "NCHW" if precision == "fp32" else "NHWC"
+        functions["compiled", usual] = torch.compile(functions["plain", usual], dynamic=False)
         allow_tf32(precision)
-        for name, place in places.items():  # loads cuDNN's kernels; its choices hold only for this batch
-            functions[name](place(pictures(case, 2)))
-        torch.cuda.synchronize()
-        for batch in _batches_for(precision, batches):
-            variants = [(functions[name], place(pictures(case, batch)), name) for name, place in places.items()]
-            yield Setting("PyTorch", precision, batch), functools.partial(fastest, precision, variants)
+        for batch in batches:
+            inputs = {name: place(pictures(case, batch)) for name, place in places.items()}
+            functions["compiled", usual](inputs[usual])
+            torch.cuda.empty_cache()
+            variants = [(function, inputs[key[1]], ", ".join(key)) for key, function in functions.items()]
+            yield Setting("PyTorch", precision, batch), functools.partial(alone, precision, variants)
 
 
 def opencv(folder: Path, precisions: Sequence[str], batches: Sequence[int]) -> Runs:

@@ -1,11 +1,13 @@
-"""Whole nets on a GPU at batch 1 and 64, against PyTorch with cuDNN and against OpenCV 4's OpenCL target.
+"""Whole nets on a GPU at batch 1 and 64, against the fastest form of PyTorch and against OpenCV 4's OpenCL target.
 
 python -m benchmarks.gpu_nets [NET ...] [--peers PyTorch OpenCV] [--save FILE.json] [--plot FILE]
 python -m benchmarks.gpu_nets --load FILE.json [--plot FILE]
 """
 
 import argparse
+import itertools
 import json
+import math
 import multiprocessing
 import statistics
 import threading
@@ -16,7 +18,7 @@ from typing import Any
 
 from benchmarks.cases import SHARED_CASES, find_case, relative_error
 from benchmarks.gpu_contestants import CONTESTANTS, HOST_TO_HOST, OURS, Result, Setting
-from benchmarks.gpu_shapes import FIVE_NETS
+from benchmarks.gpu_shapes import FIVE_NETS, UNFITTED
 
 TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2}
 BATCHES = (1, 64)
@@ -39,23 +41,24 @@ def _serve(contestant: str, folder: Path, precisions: Sequence[str], pipe: Conne
 
 def _results(options: argparse.Namespace) -> Iterator[tuple[str, Setting, Result]]:
     """All contestants prepare at once, and then take turns. Ours in fp32 comes first for each net."""
-    context = multiprocessing.get_context("spawn")
-    pipes = {}
-    for net in options.nets:
-        for contestant in (OURS, *options.peers):
-            pipes[net, contestant], far_end = context.Pipe()
-            arguments = contestant, find_case(net, options.cases), ["fp32", *options.reduced], far_end
+    context, precisions = multiprocessing.get_context("spawn"), ["fp32", *options.reduced]
+    pipes = []
+    for net, contestant in itertools.product(options.nets, (OURS, *options.peers)):
+        for share in [[precision] for precision in precisions] if contestant == "PyTorch" else [precisions]:
+            pipe, far_end = context.Pipe()
+            arguments = contestant, find_case(net, options.cases), share, far_end
             context.Process(target=_serve, args=arguments, daemon=True).start()
             far_end.close()
-    counts = {}
-    for (net, contestant), pipe in pipes.items():
+            pipes.append((net, contestant, pipe))
+    ready = []
+    for net, contestant, pipe in pipes:
         try:
-            counts[net, contestant] = pipe.recv()
+            ready.append((net, pipe, pipe.recv()))
         except EOFError:
             print(f"{contestant} is left out on {net}: it failed as shown above")
-    for (net, contestant), count in counts.items():
-        pipes[net, contestant].send("go")
-        yield from ((net, *pipes[net, contestant].recv()) for _ in range(count))
+    for net, pipe, count in ready:
+        pipe.send("go")
+        yield from ((net, *pipe.recv()) for _ in range(count))
 
 
 def measure(options: argparse.Namespace) -> list[Record]:
@@ -83,11 +86,20 @@ def pairs_with(peer: str, records: Sequence[Record]) -> Pairs:
 def print_table(peer: str, pairs: Pairs) -> None:
     print(f"\nMilliseconds, ours / {peer}'s, and the speed-up:\n")
     rows = [["Net", *(f"{precision}, batch {batch}" for precision, batch in pairs)], ["---"] * (len(pairs) + 1)]
-    for net in next(iter(pairs.values())):
-        times = (column[net] for column in pairs.values())
-        rows.append([net, *(f"{_short(a * 1e3)} / {_short(b * 1e3)} = {_short(b / a)}x" for a, b in times)])
-    means = (statistics.geometric_mean(b / a for a, b in column.values()) for column in pairs.values())
-    rows.append(["Geometric mean", *(f"**{_short(mean)}x**" for mean in means)])
+    nets = list(dict.fromkeys(net for column in pairs.values() for net in column))
+    groups = {
+        "fitted": [net for net in nets if net not in UNFITTED],
+        "unfitted": [net for net in nets if net in UNFITTED],
+    }
+    for title, group in {**groups, "all": nets}.items():
+        for net in group if title in groups else ():
+            times = (column.get(net, (math.nan, math.nan)) for column in pairs.values())
+            rows.append([net, *(f"{_short(a * 1e3)} / {_short(b * 1e3)} = {_short(b / a)}x" for a, b in times)])
+        ratios = [[b / a for net, (a, b) in column.items() if net in group] for column in pairs.values()]
+        if all(ratios) and peer == "PyTorch":  # OpenCV's outliers would dominate a mean
+            rows.append(
+                [f"Geometric mean, {title}", *(f"**{_short(statistics.geometric_mean(own))}x**" for own in ratios)]
+            )
     print(*(f"| {' | '.join(row)} |" for row in rows), sep="\n")
 
 
@@ -101,14 +113,14 @@ def plot(pairs: Pairs, device: str, path: Path) -> None:
     matplotlib.use("Agg")
     from matplotlib import pyplot
 
-    figure, panels = pyplot.subplots(1, len(BATCHES), sharex=True, sharey=True, figsize=(8, 3.2), layout="constrained")
+    figure, panels = pyplot.subplots(1, len(BATCHES), sharex=True, sharey=True, figsize=(8, 4.6), layout="constrained")
     for (precision, batch), column in pairs.items():
         shift = (list(TOLERANCES).index(precision) - 1) * 0.27
         ratios = [theirs / ours for ours, theirs in column.values()]
         panels[BATCHES.index(batch)].barh([i + shift for i in range(len(ratios))], ratios, 0.27, label=precision)
     for panel, batch in zip(panels, BATCHES, strict=True):
         panel.axvline(1, color="black", linewidth=1)
-        panel.set(title=f"Batch {batch}", xlabel="Speed relative to PyTorch with cuDNN")
+        panel.set(title=f"Batch {batch}", xlabel="Speed relative to PyTorch at its best")
     panels[0].set_yticks(range(len(column)), list(column))
     panels[0].invert_yaxis()
     panels[0].legend(*panels[-1].get_legend_handles_labels(), loc="lower right")
@@ -118,7 +130,7 @@ def plot(pairs: Pairs, device: str, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("nets", nargs="*", default=FIVE_NETS)
+    parser.add_argument("nets", nargs="*", default=FIVE_NETS + UNFITTED)
     parser.add_argument("--cases", type=Path, default=SHARED_CASES)
     parser.add_argument("--peers", nargs="*", choices=RIVALS, default=list(RIVALS))
     parser.add_argument("--reduced", nargs="*", choices=("tf32", "fp16"), default=["tf32", "fp16"], help="besides fp32")

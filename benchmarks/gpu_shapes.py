@@ -15,6 +15,8 @@ from ocl4dnn.ops.tensor import Tensor, round_up
 from ocl4dnn.plan.layout import Memory
 
 FIVE_NETS = ("resnet50", "googlenet", "squeezenet_1_1", "mobilenet_v1", "mobilenet_v2")
+UNFITTED = ("vgg16", "densenet121", "alexnet", "age_gender")
+"""These stay out of any fit, and the benchmark reports them apart."""
 _MOST_WEIGHTS = 17e6
 
 
@@ -69,7 +71,12 @@ def shapes_of(folder: Path) -> list[Shape]:
 def all_shapes(classics: Path) -> tuple[list[Shape], list[Shape]]:
     """Those of the five nets at batch 1 and 64, and a sample of the other nets' at batches from 1 to 16."""
     five = list(dict.fromkeys(shape for name in FIVE_NETS for shape in shapes_of(classics / name)))
-    others = (shape for path in sorted(classics.iterdir()) if path.name not in FIVE_NETS for shape in shapes_of(path))
+    others = (
+        shape
+        for path in sorted(classics.iterdir())
+        if path.name not in FIVE_NETS + UNFITTED
+        for shape in shapes_of(path)
+    )
     sample = [shape for shape in dict.fromkeys(others) if shape not in five][::2]
     large = [shape._replace(batch=64) for shape in five]
     widening = [

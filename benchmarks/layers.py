@@ -1,12 +1,12 @@
 """Single layers against PyTorch and torchvision, and on a CPU also OpenCV 4, OpenVINO and ONNX Runtime.
 
-python -m benchmarks.layers [--device D] [--odd] [--only WORD] [--plot FILE]
+python -m benchmarks.layers [--device D] [--odd] [--backward] [--only WORD] [--plot FILE]
 """
 
 import argparse
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ import numpy as np
 import pyopencl.array
 
 from benchmarks.layer_peers import CPU_PEERS, GPU_PEERS, Contestant
-from benchmarks.layer_work import ENDS, Work, table
+from benchmarks.layer_work import BINS, ENDS, SCALE, Work, table
 from benchmarks.layer_yardsticks import BARE_LAUNCH, Yardsticks, race
+from ocl4dnn.layers import ROIPool
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.discovery import open_device
 from tests.harness import assert_close
@@ -79,6 +80,25 @@ def measure(work: Work, device: Device, yardsticks: Yardsticks, rounds: int) -> 
     return race(contestants | others, rounds), nbytes
 
 
+def backward_share(work: Work, device: Device, yardsticks: Yardsticks, rounds: int) -> float:
+    """The bytes in a second that the gradient moves when it is given the forward results that it needs."""
+    layer, queue = replace(work, mask=work.kind == "MAX").layer(yardsticks.queue), yardsticks.queue
+    if work.kind == "ROI MAX":
+        layer = ROIPool(pooled_h=BINS, pooled_w=BINS, spatial_scale=SCALE, mask=True, check="later", device=queue)
+    arrays = [pyopencl.array.to_device(queue, x) if device.capabilities.is_gpu else x for x in work.inputs()]
+    top = layer(*arrays)
+    top_diff, *mask = top if isinstance(top, tuple) else (top.copy(),)
+    out = layer.backward(top_diff, *arrays, top=top)
+    if work.kind != "Softmax":  # the gradient is spread and not changed
+        total, spread = (
+            float((x.get() if device.capabilities.is_gpu else x).sum(dtype=float)) for x in (top_diff, out)
+        )
+        assert work.pad or abs(total - spread) <= 1e-3 * top_diff.size**0.5 + 1e-2 * abs(total), work.name
+    contestant = Contestant(lambda: layer.backward(top_diff, *arrays, top=top, out=out), lambda: out, queue.finish)
+    moved = sum(x.nbytes for x in (top_diff, *mask, out)) + out.nbytes * (work.kind == "Softmax")
+    return moved / race({OURS: contestant}, rounds)[OURS]
+
+
 def print_row(cells: Sequence[Any]) -> None:
     texts = [cell if isinstance(cell, str) else "–" if np.isnan(cell) else f"{cell:.3g}" for cell in cells]
     print(f"| {' | '.join(texts)} |", flush=True)
@@ -104,6 +124,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device")
     parser.add_argument("--odd", action="store_true", help="odd and small shapes in place of the usual ones")
+    parser.add_argument("--backward", action="store_true", help="the gradients' share of copy bandwidth")
     parser.add_argument("--only", default="", help="the rows whose names hold this")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--plot", type=Path)
@@ -113,11 +134,16 @@ def main() -> None:
 
     bandwidth = yardsticks.copy_bandwidth(options.rounds)
     print(f"{device.name} copies {bandwidth / 1e9:,.0f} GB/s, read plus written. Times in ms.\n")
+    works = [work for work in table(gpu=on_gpu, odd=options.odd) if options.only in work.name]
+    if options.backward:
+        for work in (work for work in works if work.dtype == "float32"):
+            print_row([work.name, f"{backward_share(work, device, yardsticks, options.rounds) / bandwidth:.0%}"])
+        return
     columns = [OURS, *(GPU_PEERS if on_gpu else CPU_PEERS), HALF, LAST, GRID]
     print_row(["Work", "Speed-up", "Of copy", *columns])
     print_row(["---"] * (3 + len(columns)))
     results = {}
-    for work in (work for work in table(gpu=on_gpu, odd=options.odd) if options.only in work.name):
+    for work in works:
         times, nbytes = measure(work, device, yardsticks, options.rounds)
         results[work.name] = result = Result(times, nbytes / bandwidth)
         milliseconds = [times.get(column, np.nan) * 1e3 for column in columns]

@@ -1,7 +1,8 @@
 """A net as an equal PyTorch function, with BatchNorm and Scale folded into the convolutions before them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,53 +17,85 @@ Place = Callable[[Any], torch.Tensor]
 
 @dataclass
 class Node:
-    layer: Any
+    kind: str
+    param: Any
     params: list[Any]
+    bottoms: list[str]
+    top: str
 
 
 def folded_nodes(net: ocl4dnn.Net) -> list[Node]:
+    """BatchNorm and Scale join the convolution before them, or else become one node of a scale and a shift."""
     nodes: list[Node] = []
-    for layer in net.layers:
-        params = [blob.data.astype(np.float64) for blob in layer.blobs]
+    for layer in (layer for layer in net.layers if layer.message.bottom):
+        params, blobs = [blob.data.astype(np.float64) for blob in layer.blobs], layer.message
         if layer.type == "Convolution" and len(params) == 1:
             params.append(np.zeros(len(params[0])))
-        if layer.type in ("BatchNorm", "Scale"):
-            _fold(nodes[-1], layer, params)
-        elif layer.message.bottom:
-            nodes.append(Node(layer, params))
+        if layer.type not in ("BatchNorm", "Scale"):
+            nodes.append(Node(layer.type, layer.param, params, list(blobs.bottom), blobs.top[0]))
+            continue
+        scale, shift = _affine(layer, params)
+        if not nodes or nodes[-1].kind not in ("Convolution", "Affine") or nodes[-1].top != blobs.bottom[0]:
+            nodes.append(Node("Affine", None, [np.ones_like(scale), np.zeros_like(scale)], list(blobs.bottom), ""))
+        weights, bias = nodes[-1].params
+        nodes[-1].params = [(weights.T * scale).T, bias * scale + shift]
+        nodes[-1].top = blobs.top[0]
     return nodes
 
 
-def _fold(node: Node, layer: Any, params: list[Any]) -> None:
-    if node.layer.type != "Convolution":
-        raise ValueError(f"{layer.name} follows no convolution")
-    if layer.type == "BatchNorm":
-        mean, variance = (values / params[2][0] for values in params[:2])
-        scale = 1 / np.sqrt(variance + layer.param.eps)
-        shift = -mean * scale
-    else:
-        scale, shift = params[0], params[1] if layer.param.bias_term else 0.0
-    weights, bias = node.params
-    node.params = [weights * scale[:, None, None, None], bias * scale + shift]
+def _affine(layer: Any, params: list[Any]) -> tuple[Any, Any]:
+    if layer.type == "Scale":
+        return params[0], params[1] if layer.param.bias_term else 0.0
+    mean, variance = (values / params[2][0] for values in params[:2])
+    scale = 1 / np.sqrt(variance + layer.param.eps)
+    return scale, -mean * scale
+
+
+def cudnn_fused(nodes: list[Node]) -> list[Node]:
+    """A convolution takes in the ReLU after it, or the sum and the ReLU, as cuDNN can."""
+    fused: list[Node] = []
+    for node in nodes:
+        kinds = [earlier.kind for earlier in fused[-2:]]
+        if node.kind == "ReLU" and kinds[-1:] == ["Convolution"] and node.bottoms == [fused[-1].top]:
+            fused[-1] = replace(fused[-1], kind="ConvolutionReLU", top=node.top)
+        elif node.kind == "ReLU" and kinds == ["Convolution", "Eltwise"] and fused[-2].top in fused[-1].bottoms:
+            others, last = fused.pop().bottoms, fused[-1]
+            bottoms = last.bottoms + [name for name in others if name != last.top]
+            fused[-1] = replace(last, kind="ConvolutionAddReLU", bottoms=bottoms, top=node.top)
+        else:
+            fused.append(node)
+    return fused
 
 
 def _operation(node: Node, place: Place) -> Callable[..., torch.Tensor]:
-    kind, param, params = node.layer.type, node.layer.param, list(map(place, node.params))
-    if kind == "Convolution":
-        geometry = (param.stride or [1])[0], (param.pad or [0])[0], (param.dilation or [1])[0], param.group
-        return lambda x: functional.conv2d(x, params[0], params[1], *geometry)
-    if kind == "Pooling":
-        return lambda x: _pool(x, param)
+    param, params = node.param, list(map(place, node.params))
+    if node.kind.startswith("Convolution"):
+        steps = (param.stride or [1], param.pad or [0], param.dilation or [1])
+        window = *([own[0]] * 2 for own in steps), param.group
+        return {
+            "Convolution": lambda x: functional.conv2d(x, *params, *window),
+            "ConvolutionReLU": lambda x: torch.cudnn_convolution_relu(x, *params, *window),
+            "ConvolutionAddReLU": lambda x, z: torch.cudnn_convolution_add_relu(
+                x, params[0], z, 1.0, params[1], *window
+            ),
+        }[node.kind]
+    # Plain values, since `torch.compile` cannot trace a protobuf message.
+    values = {field.name: getattr(param, field.name) for field in param.DESCRIPTOR.fields} if param else {}
+    param = SimpleNamespace(**{name: value for name, value in values.items() if isinstance(value, int | float)})
+    shape = list(values["shape"].dim) if node.kind == "Reshape" else []
     operations: dict[str, Callable[..., torch.Tensor]] = {
-        "Concat": lambda *xs: torch.cat(xs, param.axis),
+        "Affine": lambda x: torch.addcmul(params[1][:, None, None], x, params[0][:, None, None]),
+        "Concat": lambda *xs: torch.cat(xs, 1),
         "Dropout": lambda x: x,
         "Eltwise": torch.add,
         "InnerProduct": lambda x: functional.linear(x.flatten(1), *params),
         "LRN": lambda x: _normalise(x, param),
+        "Pooling": lambda x: _pool(x, param),
         "ReLU": torch.relu_,
+        "Reshape": lambda x: x.reshape(len(x), *shape[1:]),
         "Softmax": lambda x: torch.softmax(x, param.axis),
     }
-    return operations[kind]
+    return operations[node.kind]
 
 
 def _normalise(x: torch.Tensor, param: Any) -> torch.Tensor:
@@ -73,7 +106,7 @@ def _normalise(x: torch.Tensor, param: Any) -> torch.Tensor:
 
 
 def _pool(x: torch.Tensor, param: Any) -> torch.Tensor:
-    if param.pool == param.MAX:
+    if param.pool == 0:
         return functional.max_pool2d(x, param.kernel_size, param.stride, param.pad, ceil_mode=True)
     if param.global_pooling or x.shape[2:] == (param.kernel_size,) * 2:
         return functional.adaptive_avg_pool2d(x, 1)
@@ -81,22 +114,14 @@ def _pool(x: torch.Tensor, param: Any) -> torch.Tensor:
 
 
 def to_torch(net: ocl4dnn.Net, nodes: list[Node], place: Place) -> Callable[[torch.Tensor], torch.Tensor]:
-    """For a classifier with one input and one output."""
-    unfolded: dict[str, str] = {}  # the convolution's top, for that of a folded layer
-    for layer in net.layers:
-        if layer.type in ("BatchNorm", "Scale"):
-            unfolded[layer.message.top[0]] = unfolded.get(layer.message.bottom[0], layer.message.bottom[0])
-    steps = []
-    for node in nodes:
-        bottoms, tops = (
-            [unfolded.get(x, x) for x in names] for names in (node.layer.message.bottom, node.layer.message.top)
-        )
-        steps.append((_operation(node, place), bottoms, tops))
+    """For a classifier with one input. Several outputs come back side by side."""
+    steps = [(_operation(node, place), node.bottoms, node.top) for node in nodes]
+    source, outputs = net.inputs[0], list(net.outputs)
 
     def forward(x: torch.Tensor) -> torch.Tensor:
-        blobs = {net.inputs[0]: x}
-        for operation, bottoms, (top,) in steps:
-            blobs[top] = operation(*(blobs[name] for name in bottoms))
-        return blobs[net.outputs[0]]
+        blobs = {source: x}
+        for operation, bottoms, top in steps:
+            blobs[top] = operation(*[blobs[name] for name in bottoms])
+        return torch.cat([blobs[name].flatten(1) for name in outputs], 1) if outputs[1:] else blobs[outputs[0]]
 
     return forward
