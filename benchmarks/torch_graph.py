@@ -92,7 +92,7 @@ def _operation(node: Node, place: Place) -> Callable[..., torch.Tensor]:
         "LRN": lambda x: _normalise(x, param),
         "Pooling": lambda x: _pool(x, param),
         "ReLU": torch.relu_,
-        "Reshape": lambda x: x.reshape(len(x), *shape[1:]),
+        "Reshape": lambda x: x.reshape([size or x.shape[axis] for axis, size in enumerate(shape)]),
         "Softmax": lambda x: torch.softmax(x, param.axis),
     }
     return operations[node.kind]
@@ -107,10 +107,10 @@ def _normalise(x: torch.Tensor, param: Any) -> torch.Tensor:
 
 def _pool(x: torch.Tensor, param: Any) -> torch.Tensor:
     if param.pool == 0:
-        return functional.max_pool2d(x, param.kernel_size, param.stride, param.pad, ceil_mode=True)
+        return functional.max_pool2d(x, param.kernel_size, param.stride, param.pad, ceil_mode=param.ceil_mode)
     if param.global_pooling or x.shape[2:] == (param.kernel_size,) * 2:
         return functional.adaptive_avg_pool2d(x, 1)
-    return functional.avg_pool2d(x, param.kernel_size, param.stride, param.pad, ceil_mode=True)
+    return functional.avg_pool2d(x, param.kernel_size, param.stride, param.pad, ceil_mode=param.ceil_mode)
 
 
 def to_torch(net: ocl4dnn.Net, nodes: list[Node], place: Place) -> Callable[[torch.Tensor], torch.Tensor]:

@@ -103,15 +103,27 @@ void pool_gradient_pixels(POOL_ARGUMENTS) {
 }
 
 #else
-// Dense, through a dense mask. A work-item owns `run` planes, and each window adds to its one cell.
+// Dense. A work-item owns `run` planes, and each window adds to its cells, or to the one that its mask names.
 CPU_KERNEL void pool_gradient_planes(POOL_ARGUMENTS, int run) {
     SEEK_TENSORS;
     const int first = get_global_id(0) * run;
     for (int plane = first; plane < min(first + run, IMAGES * CHANNELS); ++plane) {
         global float *cells = target + plane * VOLUME;
         for (int at = 0; at < VOLUME; at += WIDTH) STORE_SOME(float, (floats)0.0f, cells + at, VOLUME - at);
+#if MASK
         for (int at = plane * WINDOWS; at < (plane + 1) * WINDOWS; ++at)
             if (INSIDE(mask[at], VOLUME)) cells[mask[at]] += source[at];
+#else
+        for (int z = 0, at = plane * WINDOWS; z < OUT_D; ++z)
+            for (int y = 0; y < OUT_H; ++y)
+                for (int x = 0; x < OUT_W; ++x, ++at) {
+                    const Box box = cells_of(sizes, window, y, x);
+                    const float owed = source[at] * (SHARE(y, x) * SHARE_OF_SLICES(z));
+                    FOR_EACH_SLICE(slice, z) for (int row = box.top; row < box.bottom; row += DILATION_H)
+                        for (int column = box.left; column < box.right; column += DILATION_W)
+                            cells[(slice * IN_H + row) * IN_W + column] += owed;
+                }
+#endif
     }
 }
 #endif

@@ -1,6 +1,7 @@
 """For each op, the ops that pass the gradient of its result on to its inputs."""
 
 import functools
+import math
 import re
 from dataclasses import replace
 
@@ -25,6 +26,7 @@ from ocl4dnn.ops.softmax.gradient import SoftmaxGradient
 from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Tensor, ceil_div
 from ocl4dnn.ops.unpool import Unpool
+from ocl4dnn.ops.window import Axis
 
 _OPERANDS = "abcdefgh"
 _VARIABLE = re.compile(r"(?<![\w.])[xya-h]\b")
@@ -133,8 +135,23 @@ def _pool(op: Pool, tape: Tape) -> None:
         gradient = tape.ops.map(gradient, Step(_OVER_NORM, (op.target, power)))
     method = {"L2": "AVE", "LP": "SUM"}.get(op.method, op.method)
     result = _like(op.source) if not gradient.is_dense else Tensor.new(op.source.shape)
-    tape.ops.append(PoolGradient(gradient, result, replace(op, method=method), op.mask))
+    tape.ops.append(_spreading(replace(op, method=method), gradient, result))
     tape.add(op.source, tape.ops.map(result, Step(_TIMES_CELL, (op.source, power))) if is_norm else result)
+
+
+def _spreading(op: Pool, gradient: Tensor, result: Tensor) -> Op:
+    """Where a mean's divisor is the same for all windows, forward ops can do the work."""
+    if op.method != "MAX" and op.is_global:
+        share = 1 / math.prod(op.source.shape[2:]) if op.method == "AVE" else 1.0
+        return Pointwise(gradient.broadcast(result.shape), result, (Step(MULTIPLY, (share,)),))
+    is_even = op.method == "SUM" or (op.method == "AVE" and op.divisor != "VALID")
+    if is_even and op.stride == (1, 1) and op.has_solid_windows and not op.window_varies:
+        rows, columns = (
+            Axis(count, own.kernel, 1, own.kernel - 1 - own.pad, more_at_end=-own.more_at_end)
+            for own, count in zip((op.rows, op.columns), gradient.shape[2:], strict=True)
+        )
+        return replace(op, source=gradient, target=result, rows=rows, columns=columns)
+    return PoolGradient(gradient, result, op, op.mask)
 
 
 def _like(images: Tensor) -> Tensor:

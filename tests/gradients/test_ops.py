@@ -78,6 +78,7 @@ def test_the_table_of_derivatives(function):
     [
         ({"kernel_size": 3, "stride": 2}, (2, 2, 7, 6)),
         ({"kernel_size": 3, "pad": 1}, (1, 3, 5, 5)),
+        ({"kernel_size": (3, 2), "pad": (0, 1), "pad_end": (2, 0)}, (1, 2, 4, 5)),
         ({"kernel_size": 1, "stride": 2}, (1, 2, 4, 6)),
         ({"kernel_size": 2, "dilation": 2, "stride": (1, 2), "pad": 1}, (1, 4, 5, 6)),
         ({"output_size": (3, 7)}, (1, 2, 8, 5)),

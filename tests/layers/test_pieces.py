@@ -44,11 +44,10 @@ def test_tile(axis):
     )
 
 
-def test_a_legacy_crop_must_state_its_offsets():
-    text = 'input: "x" input_dim: [1, 1, 4, 4] layers { type: CROP bottom: ["x", "x"] top: "y" %s }'
-    assert make_net(text % "crop_param { offset: 0 }").blobs["y"].shape == (1, 1, 4, 4)
-    with pytest.raises(ocl4dnn.Error, match="finds its own offsets"):
-        make_net(text % "")
+def test_a_legacy_crop_without_offsets_finds_them():
+    text = 'input: "x" input_dim: [1, 1, 4, 4] layers { name: "c" type: CROP bottom: ["x", "x"] top: "y" %s }'
+    assert make_net(text % "crop_param { offset: 0 }").layer_dict["c"].type == "Crop"
+    assert make_net(text % "").layer_dict["c"].type == "AutoCrop"
 
 
 def test_split_and_silence():

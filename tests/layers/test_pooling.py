@@ -214,7 +214,7 @@ def test_three_spellings_of_rounding_down(field):
     ("fields", "cause"),
     [
         ({}, "needs kernel_size"),
-        ({"kernel_size": 0}, "kernel size must be from 1"),
+        ({"kernel_size": 0}, "kernel_size must be from 1"),
         ({"kernel_size": 2, "stride": 0}, "stride must be from 1"),
         ({"kernel_size": 2, "stride": 2**31}, "stride must be from 1"),
         ({"kernel_h": 2}, "both kernel_h and kernel_w"),
@@ -225,7 +225,6 @@ def test_three_spellings_of_rounding_down(field):
         ({"kernel_size": 2, "global_pooling": True}, "global_pooling takes no"),
         ({"kernel_size": 2, "layout": "CHWN"}, "layout must be one of"),
         ({"kernel_size": 2, "round_mode": "CEIL", "ceil_mode": False}, "disagree"),
-        ({"kernel_size": 2, "stride_shape": [2, 2]}, "NdPooling"),
     ],
 )
 def test_bad_parameters(fields, cause):
@@ -234,7 +233,7 @@ def test_bad_parameters(fields, cause):
 
 
 @pytest.mark.parametrize(
-    ("shape", "cause"), [((4, 9, 9), "must have 4 axes"), ((1, 1, 2, 9), "does not fit"), ((1, 1, 0, 9), "no pixels")]
+    ("shape", "cause"), [((9, 9), "3 to 5 axes"), ((1, 1, 2, 9), "does not fit"), ((1, 1, 0, 9), "no pixels")]
 )
 def test_bad_bottoms(shape, cause):
     with pytest.raises(ocl4dnn.Error, match=cause):

@@ -30,7 +30,7 @@ class PoolGradient(Following):
         in_vectors = self.source.has_vectors_of(width) and target.has_vectors_of(width)
         if in_vectors and (not mask or mask.strides[1] == 1):
             yield Candidate("gpu_pixels" if device.is_gpu else "cpu_pixels", partial(self._pixels, device))
-        elif spec.is_planar and mask and not device.is_gpu:
+        elif spec.is_planar and not device.is_gpu:
             yield Candidate("cpu_planes", partial(self._planes, device))
         elif target.is_dense and target.size % _RUN == target.offset % _RUN == 0:
             yield Candidate("runs", partial(self._cells, device, _RUN))
@@ -63,6 +63,6 @@ class PoolGradient(Following):
 
     def _planes(self, device: Capabilities) -> list[Launch]:
         planes = self.target.shape[0] * self.target.shape[1]
-        program, arguments = self._parts(device, False, KIND="PLANES", WIDTH=device.vector_width)
+        program, arguments = self._parts(device, not self.mask, KIND="PLANES", WIDTH=device.vector_width)
         run = cpu_share(device, planes, self.target.size)
         return [Launch(program, "pool_gradient_planes", [*arguments, run], (ceil_div(planes, run),), (1,))]
