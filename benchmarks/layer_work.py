@@ -68,8 +68,8 @@ class Work:
         corners = np.sort(random.random((self.rois, 2, 2)), axis=1) * image
         return [x, np.hstack([np.zeros((self.rois, 1)), corners.reshape(-1, 4)]).astype(np.float32)]
 
-    def layer(self, device: Any, layout: str = "NCHW") -> Layer:
-        bins = {"pooled_h": BINS, "pooled_w": BINS, "spatial_scale": SCALE, "device": device}
+    def layer(self, device: Any, layout: str = "NCHW", check: str = "now") -> Layer:
+        bins = {"pooled_h": BINS, "pooled_w": BINS, "spatial_scale": SCALE, "device": device, "check": check}
         if self.rois:
             return ROIPool(**bins) if self.kind == "ROI MAX" else ROIAlign(sampling_ratio=SAMPLES, **bins)
         if self.kind == "Softmax":

@@ -21,7 +21,7 @@ from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.discovery import open_device
 from tests.harness import assert_close
 
-OURS, HALF, LAST, GRID = "ocl4dnn", "fp16", "NHWC", "Fixed grid"
+OURS, HALF, LAST, GRID, LATER = "ocl4dnn", "fp16", "NHWC", "Fixed grid", "Checked later"
 _LEAST_AGREEMENT = 0.99  # some peers move a few ROI bin edges
 
 
@@ -41,10 +41,10 @@ class Result:
         return min(peers, default=np.nan) / self.times[OURS]
 
 
-def ours(work: Work, inputs: list[Any], device: Device, queue: Any, layout: str = "NCHW") -> tuple[Contestant, int]:
+def ours(work: Work, inputs: list[Any], device: Device, queue: Any, layout: str = "NCHW", check: str = "now") -> tuple[Contestant, int]:
     """A checked contestant, and the bytes that it must move. Its arrays lie where the peers' do."""
     order = [0, 2, 3, 1] if layout == "NHWC" else range(inputs[0].ndim)
-    layer, arrays = work.layer(queue, layout), [np.ascontiguousarray(inputs[0].transpose(order)), *inputs[1:]]
+    layer, arrays = work.layer(queue, layout, check), [np.ascontiguousarray(inputs[0].transpose(order)), *inputs[1:]]
     if device.capabilities.is_gpu:
         arrays = [pyopencl.array.to_device(queue, array) for array in arrays]
     out = layer(*arrays)
@@ -68,6 +68,8 @@ def measure(work: Work, device: Device, yardsticks: Yardsticks, rounds: int) -> 
             others[GRID] = yardsticks.fixed_grid(work, inputs[0], expected.shape)
         if len(work.shape) == 4:
             others[LAST] = ours(work, inputs, device, queue, "NHWC")[0]
+    elif device.capabilities.is_gpu:
+        others[LATER] = ours(work, inputs, device, queue, check="later")[0]
     for name, make in (GPU_PEERS if device.capabilities.is_gpu else CPU_PEERS).items():
         try:
             others[name] = make(work, inputs)
@@ -139,7 +141,7 @@ def main() -> None:
         for work in (work for work in works if work.dtype == "float32"):
             print_row([work.name, f"{backward_share(work, device, yardsticks, options.rounds) / bandwidth:.0%}"])
         return
-    columns = [OURS, *(GPU_PEERS if on_gpu else CPU_PEERS), HALF, LAST, GRID]
+    columns = [OURS, *(GPU_PEERS if on_gpu else CPU_PEERS), HALF, LAST, GRID, *[LATER] * on_gpu]
     print_row(["Work", "Speed-up", "Of copy", *columns])
     print_row(["---"] * (3 + len(columns)))
     results = {}
@@ -147,8 +149,9 @@ def main() -> None:
         times, nbytes = measure(work, device, yardsticks, options.rounds)
         results[work.name] = result = Result(times, nbytes / bandwidth)
         milliseconds = [times.get(column, np.nan) * 1e3 for column in columns]
-        print_row([work.name, f"{result.speedup:.2f}x", f"{result.share:.0%}", *milliseconds])
-    print(f"\nGeometric mean: {statistics.geometric_mean(result.speedup for result in results.values()):.2f}x")
+        print_row([work.name, "–" if np.isnan(result.speedup) else f"{result.speedup:.2f}x", f"{result.share:.0%}", *milliseconds])
+    if speedups := [result.speedup for result in results.values() if not np.isnan(result.speedup)]:
+        print(f"\nGeometric mean: {statistics.geometric_mean(speedups):.2f}x")
     overheads = yardsticks.call_overheads()
     for name, seconds in overheads.items():
         print(f"Host time for {name}: {seconds * 1e6:.1f} µs, or {seconds / overheads[BARE_LAUNCH]:.1f} launches")

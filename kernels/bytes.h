@@ -6,8 +6,12 @@
 #if BYTES
 
 // A byte in the low bits of 1.5 * 2^23 makes that float greater by its value, which is quicker than a conversion.
-#define FROM_INTS(as_floats, ints) (as_floats((ints) + 0x4b400000) - 0x1.8p23f)
-#define TO_INTS(as_ints, floats) as_ints((floats) + 0x1.8p23f)
+// A program that only compares bytes defines BYTE_ZERO as that float, and leaves them there.
+#ifndef BYTE_ZERO
+#define BYTE_ZERO 0.0f
+#endif
+#define FROM_INTS(as_floats, ints) (as_floats((ints) + 0x4b400000) - (0x1.8p23f - BYTE_ZERO))
+#define TO_INTS(as_ints, floats) as_ints((floats) - (BYTE_ZERO - 0x1.8p23f))
 
 #define load_uchar1(p) FROM_INTS(as_float, (int)*(p))
 #define store_uchar1(value, p) (*(p) = TO_INTS(as_int, value))

@@ -2,9 +2,6 @@
 // Constants: TYPE, BYTES, WIDTH, METHOD, POWER, DIVISOR, MASK, MASK_TYPE, ON_GPU, CROSSES (whether a window may leave the
 // plane), DEEP (it has a third axis), DILATED and ADAPTIVE. The window's settings below are constants too, or else
 // come from the arguments. A KERNEL is a window's span, with its gaps.
-#include "bytes.h"
-#include "vectors.h"
-
 #define POOL_MAX 1
 #define POOL_AVE 2
 #define POOL_STOCHASTIC 3
@@ -17,6 +14,10 @@
 #define NONE 0
 #define IN_PLANE 1
 #define IN_BLOB 2
+
+#define BYTE_ZERO (METHOD == POOL_MAX ? 0x1.8p23f : 0.0f)
+#include "bytes.h"
+#include "vectors.h"
 
 #ifndef KERNEL_H
 #define KERNEL_D (DEEP ? window.s0 : 1)
@@ -115,7 +116,7 @@ INLINE floats result(Pooled pooled, floats share) {
         return POWER == 2.0f ? sqrt(mean) : POWER == 1.0f ? mean : pow(mean, (floats)(1.0f / POWER));
     }
 #if BYTES && CROSSES
-    const float least = (TYPE)-1 < 0 ? CHAR_MIN : 0;  // for an empty window
+    const float least = BYTE_ZERO + ((TYPE)-1 < 0 ? CHAR_MIN : 0);  // for an empty window
     return GREATER(pooled.total, least);
 #else
     return pooled.total;

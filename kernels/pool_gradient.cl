@@ -7,6 +7,7 @@
 #define CELLS 0
 #define PIXELS 1
 #define PLANES 2
+#define TILES 3
 
 // The first and the last window along an axis that may hold cell `at`.
 #if ADAPTIVE
@@ -66,6 +67,32 @@ kernel void pool_gradient(POOL_ARGUMENTS, int4 source_strides, int4 target_strid
 #if RUN > 1
     STORE_ALIGNED(float, 4, (float4)(sums[0], sums[1], sums[2], sums[3]), target + first);
 #endif
+}
+
+#elif KIND == TILES
+// Dense, through a mask, with rows of whole vectors. A work-item owns ROWS rows of four cells, and reads each window
+// that may hold one of them once. A tile is a whole number of strides, so all tiles meet equally many windows.
+#define TURNS(cells, axis) \
+    (((cells) - 1 + PAD_##axis) / STRIDE_##axis + (KERNEL_##axis - 1 - PAD_##axis) / STRIDE_##axis + 1)
+#define EACH_OVER_TILE(i, at, cells, axis)                                                          \
+    UNROLL for (int turn = 0, i = LAST_OVER((at) + (cells) - 1, axis); turn < TURNS(cells, axis); ++turn, --i)
+kernel void pool_gradient_tiles(POOL_ARGUMENTS) {
+    SEEK_TENSORS;
+    uint rest = get_global_id(0);
+    const int x = take_digit(&rest, IN_W / 4) * 4, y = take_digit(&rest, CEIL_DIV(IN_H, ROWS)) * ROWS;
+    const int z = take_digit(&rest, IN_D), plane = rest, corner = (z * IN_H + y) * IN_W + x;
+    if (plane >= IMAGES * CHANNELS) return;
+    float4 sums[ROWS];
+    UNROLL for (int row = 0; row < ROWS; ++row) sums[row] = 0.0f;
+    EACH_OVER_SLICES(k, z) EACH_OVER_TILE(i, y, ROWS, H) EACH_OVER_TILE(j, x, 4, W) {
+        const int at = ((plane * OUT_D + k) * OUT_H + NEAREST(i, OUT_H)) * OUT_W + NEAREST(j, OUT_W);
+        const float value = source[at], owed = INSIDE(i, OUT_H) && INSIDE(j, OUT_W) ? value : 0.0f;
+        const int found = mask[at] - corner;
+        UNROLL for (int row = 0; row < ROWS; ++row)
+            sums[row] += found - row * IN_W == (int4)(0, 1, 2, 3) ? (float4)owed : (float4)0.0f;
+    }
+    UNROLL for (int row = 0; row < ROWS; ++row)
+        if (y + row < IN_H) STORE_ALIGNED(float, 4, sums[row], target + plane * VOLUME + corner + row * IN_W);
 }
 
 #elif KIND == PIXELS

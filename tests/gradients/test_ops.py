@@ -83,6 +83,8 @@ def test_the_table_of_derivatives(function):
         ({"kernel_size": 2, "dilation": 2, "stride": (1, 2), "pad": 1}, (1, 4, 5, 6)),
         ({"output_size": (3, 7)}, (1, 2, 8, 5)),
         ({"global_pooling": True}, (2, 16, 3, 2)),
+        ({"kernel_size": 3, "stride": (2, 1), "pad": (1, 2)}, (2, 1, 5, 8)),
+        ({"kernel_size": 2, "stride": (1, 2, 2)}, (1, 2, 3, 3, 8)),
         ({"kernel_size": 2, "stride": (1, 2, 1), "pad_end": 1}, (1, 2, 3, 4, 3)),
         ({"kernel_size": 4, "stride": 3, "pad": 2}, (2, 2, 11)),
     ],

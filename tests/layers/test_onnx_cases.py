@@ -8,7 +8,7 @@ import pytest
 
 from ocl4dnn.layers import Pool, ROIAlign, Softmax, Unpool
 
-onnx = pytest.importorskip("onnx")
+onnx = pytest.importorskip("onnx", minversion="1.24")
 METHODS = {"MaxPool": "MAX", "AveragePool": "AVE", "LpPool": "LP"}
 OPERATORS = [
     *METHODS,

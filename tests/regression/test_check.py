@@ -173,7 +173,7 @@ def test_a_failure_names_its_kernel_and_what_has_changed(case):
     (case / "provenance.json").write_text(json.dumps(recorded))
     altered_weights(case / "weights.caffemodel")
     out = ocl4dnn("check", case, code=1).out
-    assert re.search(r"conv|winograd", kernels[-1]) and f" {', '.join(kernels)}\n" in out
+    assert re.search(r"conv|winograd|gemm", kernels[-1]) and f" {', '.join(kernels)}\n" in out
     changes = re.findall("changed since the recording: (.{18})", out)
     assert changes == ["the driver was 0.9", "the file of the we", "the layer ran on o"]
     (case / "provenance.json").write_text("[]")

@@ -217,6 +217,7 @@ OTHERS = {
 BOXES = np.float32([[0, 1, 0, 5, 3], [0, -2, 1, 9, 9]])
 GRADIENTS = {
     "pool planes": sample(pool("kernel_size: 3 stride: 2"), (1, 2, 5, 6), backward=True),
+    "pool tiles": sample(pool("kernel_size: 3 stride: 2 pad: 1"), (1, 2, 5, 8), backward=True),
     "pool runs": sample(pool("pool: AVE kernel_size: 2 stride: 2 pad: 1"), (1, 2, 3, 6), backward=True),
     "pool pixels": sample(pool("kernel_size: 3 stride: 2"), (1, 4, 5, 16), layout="NHWC", backward=True),
     "softmax rows": sample(layer("Softmax"), (3, 37), backward=True),

@@ -19,9 +19,11 @@ _LOADS_IN_FLIGHT = 4  # IN_FLIGHT of pool_gpu_team.cl
 
 def planar_candidates(op: PoolSpec, device: Capabilities) -> Iterator[Candidate]:
     if _is_small(op):
-        rows = 4 if op.stride[0] == 1 and op.source.dtype == "float16" else 2
-        rows = 4 if op.is_dilated else rows  # the windows of one work-item then share rows
-        columns, most = (8, 16) if ITEM_SIZES[op.source.dtype] == 1 else (4 if op.stride[1] == 1 else 2, 4)
+        in_bytes = ITEM_SIZES[op.source.dtype] == 1
+        rows = 4 if in_bytes or (op.stride[0] == 1 and op.source.dtype == "float16") else 2
+        if op.is_dilated:  # only in a tall tile do the windows of one work-item share rows
+            rows = 8 if device.most_sums > 32 and not (op.mask or in_bytes) else 4
+        columns, most = (8, 16) if in_bytes else (4 if op.stride[1] == 1 else 2, 4)
         run = math.gcd(columns * op.stride[1], most)
         yield Candidate("gpu_planes", partial(_planes, op, device, rows, columns, run))
     if op.is_global and op.kernel[0] * op.kernel[1] <= 4 * group_size(device):
@@ -94,7 +96,7 @@ def _staged_planes(op: PoolSpec, device: Capabilities) -> list[Launch]:
 def _planar_teams(op: PoolSpec, device: Capabilities) -> list[Launch]:
     tasks, group = op.target.size, group_size(device)
     # Neighbouring work-items should read neighbouring cells, be it of one window or of several.
-    coalescing = 32 if op.is_global else min(power_below(op.stride[1]), 32)
+    coalescing = 32 if op.is_global else min(power_below(op.stride[1] // (2 if op.window_varies else 1) or 1), 32)
     least_cells = _LOADS_IN_FLIGHT * (_widest_load(op) if op.is_global else 1)
     useful = power_above(ceil_div(op.kernel[0] * op.kernel[1], least_cells))
     teams = Teams(group, 1, min(max(coalescing, team_to_fill(device, tasks)), useful, group))

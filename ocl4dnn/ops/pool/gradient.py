@@ -13,6 +13,8 @@ from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import Source
 
 _RUN = 4
+_TILE_ROWS = 2
+_MOST_TAPS = 5
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class PoolGradient(Following):
             yield Candidate("gpu_pixels" if device.is_gpu else "cpu_pixels", partial(self._pixels, device))
         elif spec.is_planar and not device.is_gpu:
             yield Candidate("cpu_planes", partial(self._planes, device))
+        elif self._fits_tiles:
+            yield Candidate("gpu_tiles", partial(self._tiles, device))
         elif target.is_dense and target.size % _RUN == target.offset % _RUN == 0:
             yield Candidate("runs", partial(self._cells, device, _RUN))
         yield Candidate("universal", partial(self._cells, device, 1))
@@ -39,6 +43,14 @@ class PoolGradient(Following):
     @property
     def _spec(self) -> PoolSpec:
         return replace(self.forward, source=self.target, target=self.source, mask=self.mask)
+
+    @property
+    def _fits_tiles(self) -> bool:
+        spec, target = self._spec, self.target
+        is_small = spec.is_compact and not (spec.window_varies or spec.is_dilated) and max(spec.kernel) <= _MOST_TAPS
+        is_aligned = target.shape[3] % _RUN == target.offset % _RUN == 0
+        in_whole_strides = _TILE_ROWS % spec.stride[0] == _RUN % spec.stride[1] == 0
+        return bool(self.mask) and spec.is_planar and is_small and is_aligned and in_whole_strides
 
     def _parts(self, device: Capabilities, fixed: bool, **constants: Any) -> tuple[Source, list[Argument]]:
         spec = self._spec
@@ -50,6 +62,12 @@ class PoolGradient(Following):
         program, arguments = self._parts(device, run > 1, KIND="CELLS", WIDTH=1, RUN=run)
         arguments += [self.source.strides, self.target.strides]
         return [per_element(program, "pool_gradient", arguments, self.target.size // run, device)]
+
+    def _tiles(self, device: Capabilities) -> list[Launch]:
+        program, arguments = self._parts(device, True, KIND="TILES", WIDTH=1, ROWS=_TILE_ROWS)
+        rows = self.forward.rows.size
+        count = self.target.size // rows * ceil_div(rows, _TILE_ROWS) // _RUN
+        return [per_element(program, "pool_gradient_tiles", arguments, count, device)]
 
     def _pixels(self, device: Capabilities) -> list[Launch]:
         (images, channels, height, columns), width = self.target.shape, device.vector_width
