@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.cases import Case, load_case
+from benchmarks.cases import Case, load_case, relative_error
 
 OURS, HOST_TO_HOST = "ocl4dnn", "ocl4dnn from the host"
+_AGREEMENT = 1e-2
 _SECONDS = 0.1
 """For the passes of one setting. A pass that takes longer is timed once."""
 
@@ -115,7 +116,9 @@ def pytorch(folder: Path, precisions: Sequence[str], batches: Sequence[int]) -> 
         for variant in variants:
             with contextlib.suppress(RuntimeError):  # cuDNN has no fused form of some convolutions
                 results.append(in_layout(*variant))
-        return min(results, key=lambda result: result.seconds)
+        # The compiler gets some nets wrong, such as AlexNet with channels last. The first form is the plainest.
+        right = (own for own in results if relative_error(own.output, results[0].output) <= _AGREEMENT)
+        return min(right, key=lambda result: result.seconds)
 
     def alone(precision: str, variants: list[Any]) -> Result:
         """cuDNN remembers its choices for each thread, and those so far were made while others used the GPU."""

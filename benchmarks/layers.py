@@ -41,7 +41,9 @@ class Result:
         return min(peers, default=np.nan) / self.times[OURS]
 
 
-def ours(work: Work, inputs: list[Any], device: Device, queue: Any, layout: str = "NCHW", check: str = "now") -> tuple[Contestant, int]:
+def ours(
+    work: Work, inputs: list[Any], device: Device, queue: Any, layout: str = "NCHW", check: str = "now"
+) -> tuple[Contestant, int]:
     """A checked contestant, and the bytes that it must move. Its arrays lie where the peers' do."""
     order = [0, 2, 3, 1] if layout == "NHWC" else range(inputs[0].ndim)
     layer, arrays = work.layer(queue, layout, check), [np.ascontiguousarray(inputs[0].transpose(order)), *inputs[1:]]
@@ -149,7 +151,14 @@ def main() -> None:
         times, nbytes = measure(work, device, yardsticks, options.rounds)
         results[work.name] = result = Result(times, nbytes / bandwidth)
         milliseconds = [times.get(column, np.nan) * 1e3 for column in columns]
-        print_row([work.name, "–" if np.isnan(result.speedup) else f"{result.speedup:.2f}x", f"{result.share:.0%}", *milliseconds])
+        print_row(
+            [
+                work.name,
+                "–" if np.isnan(result.speedup) else f"{result.speedup:.2f}x",
+                f"{result.share:.0%}",
+                *milliseconds,
+            ]
+        )
     if speedups := [result.speedup for result in results.values() if not np.isnan(result.speedup)]:
         print(f"\nGeometric mean: {statistics.geometric_mean(speedups):.2f}x")
     overheads = yardsticks.call_overheads()

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-import ocl4dnn
 from tests.harness import make_net, random, sweep
 from tests.layers.helpers import assert_refused, layer_of, net_of
 
