@@ -13,6 +13,7 @@ from tests.batch.support import SHAPES, SMALL, WEIGHTS, contents, noise, run, ru
 
 AT_THE_SECOND_PART = """
 import itertools, os, resource, signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell makes its background jobs ignore it
 calls, fsync = itertools.count(), os.fsync
 os.fsync = lambda handle: {} if next(calls) == {} else fsync(handle)
 """
