@@ -21,9 +21,9 @@ MOST_AXES = 32
 def require_storable(shape: Shape, what: str) -> None:
     if len(shape) > MOST_AXES:
         raise Error(f"{what} has {len(shape)} axes, and the limit is {MOST_AXES}")
-    if any(size < 0 for size in shape):
+    if min(shape, default=0) < 0:
         raise Error(f"{what} has a negative size: {format_shape(shape)}")
-    count = math.prod(size or 1 for size in shape)
+    count = math.prod(filter(None, shape))
     if count > MOST_ELEMENTS:
         raise Error(
             f"{what} of {format_shape(shape)} needs {format_bytes(4 * count)} of memory, "

@@ -1,14 +1,15 @@
 """The one way from ops to results: plan them, bind them to kernels once, and launch those as often as needed."""
 
 import copy
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 import pyopencl as cl
 
-from ocl4dnn.engine.constants import on_device
-from ocl4dnn.engine.selection import bind_ops, located
+from ocl4dnn.engine.kernels import BoundKernel
+from ocl4dnn.engine.selection import BoundOp, bind_ops, located
 from ocl4dnn.engine.stream import Options, Stream, Timing
 from ocl4dnn.errors import Error, OutOfMemory
 from ocl4dnn.ops.base import Op
@@ -17,7 +18,7 @@ from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.plan import plan
 from ocl4dnn.plan.buffers import share_buffers
-from ocl4dnn.plan.resizing import Resizing
+from ocl4dnn.plan.resizing import REMEMBERED_SIZES, Resizing
 from ocl4dnn.plan.views import without_dead_ops
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.launches import LaunchList
@@ -54,18 +55,27 @@ class CompiledOps:
         self.needs_host = bool(self._on_host)
         """Whether `finish` has to be called."""
         self._candidate = options.candidate
-        self._bind(ops, [*external, *watched], for_host)
+        self._resized: dict[int, BoundOp] = {}
+        """Other sizes' ops, by their ids. Sizes share the kernels of the ops that they have in common."""
+        self._last_launched: list[object] = [None]
+        """The `_serials` of the size whose buffers those kernels have."""
+        self._assemble(bind_ops(ops, device, options.candidate), [*external, *watched], for_host)
 
-    def _bind(self, ops: Sequence[Op], external: list[Storage], for_host: list[Storage]) -> None:
-        self._external = external
-        self.bound = bind_ops(ops, self._device, self._candidate)
-        self._launches = LaunchList([(k.kernel, k.grid, k.group) for bound in self.bound for k in bound.kernels])
-        self._assign_buffers(external, for_host)
+    def _assemble(self, bound: list[BoundOp], external: list[Storage], for_host: list[Storage]) -> None:
+        self.bound, self._external = bound, external
+        kernels = [kernel for own in bound for kernel in own.kernels]
+        self._launches = LaunchList([(kernel.kernel, kernel.grid, kernel.group) for kernel in kernels])
+        self._assign_buffers(kernels, external, for_host)
 
-    def resized(self, resizing: Resizing, growth: float) -> "CompiledOps":
-        """The same plan for images of `growth` times as many pixels. It must not need the host."""
-        other = copy.copy(self)
-        other._bind([resizing.op(bound.op) for bound in self.bound], list(map(resizing.storage, self._external)), [])
+    def resized(self, resizing: Resizing) -> "CompiledOps":
+        """The same plan for images of another size. It must not need the host."""
+        other, known, ops = copy.copy(self), self._resized, [resizing.op(bound.op) for bound in self.bound]
+        if len(known) > REMEMBERED_SIZES * len(ops):
+            known.clear()
+        missing = [op for op in ops if id(op) not in known]
+        known.update(zip(map(id, missing), bind_ops(missing, self._device, self._candidate), strict=True))
+        other._assemble([known[id(op)] for op in ops], list(map(resizing.storage, self._external)), [])
+        growth = max(math.prod(new) / math.prod(old) for old, new in resizing.planes.items())
         other._launches.seconds = self._launches.seconds * max(growth, 1)
         return other
 
@@ -76,27 +86,30 @@ class CompiledOps:
         self._on_host.append((op, [copy.target for copy in copies]))
         return list(copies)
 
-    def _assign_buffers(self, external: list[Storage], for_host: list[Storage]) -> None:
-        kernels = [kernel for bound in self.bound for kernel in bound.kernels]
+    def _assign_buffers(self, kernels: list[BoundKernel], external: list[Storage], for_host: list[Storage]) -> None:
         places: defaultdict[Storage, list[tuple[cl.Kernel, int]]] = defaultdict(list)
+        uses: list[list[Storage]] = []
+        outside = {*external, *for_host}
         for kernel in kernels:
+            uses.append([])
             for position, storage in kernel.buffers:
-                places[storage].append((kernel.kernel, position))
-        internal = {storage for storage in places if not storage.constant} - {*external, *for_host}
-        shared = share_buffers([[storage for _, storage in k.buffers if storage in internal] for k in kernels])
+                if not storage.constant:
+                    places[storage].append((kernel.kernel, position))
+                    uses[-1] += () if storage in outside else (storage,)
+        shared = share_buffers(uses)
         groups = [[storage] for storage in for_host] + shared
         self._external_places = [places[storage] for storage in external]
         self._serials: list[int | None] = [None] * len(external)
         self._workspace_places = [[place for storage in group for place in places[storage]] for group in groups]
         self._workspace_version: object = None
         self._sizes = [group[0].nbytes for group in groups]
-        constants = {storage.constant: storage.nbytes for storage in places if storage.constant}
+        fresh = [kernel for kernel in kernels if not kernel.constants]
+        constants = {item.constant: item.nbytes for kernel in fresh for _, item in kernel.buffers if item.constant}
         self._require_memory([*(storage.nbytes for storage in external), *self._sizes, *constants.values()])
-        self.constants = {constant: on_device(self._device, constant) for constant in constants}
-        self._in_flight = InFlight(self.constants) if constants and self._device.shares_memory else None
-        for storage, positions in places.items():
-            if storage.constant:
-                _set_arguments(positions, self.constants[storage.constant].buffer)
+        for kernel in fresh:
+            kernel.bind_constants(self._device)
+        self.constants = [held for kernel in kernels for held in kernel.constants]
+        self._in_flight = InFlight(self.constants) if self.constants and self._device.shares_memory else None
 
     def _require_memory(self, sizes: list[int]) -> None:
         handle = self._device.handle
@@ -118,6 +131,8 @@ class CompiledOps:
         A caller who will wait for the results asks for a `paced` launch, which Ctrl-C can stop, and gets no event.
         """
         serials = self._serials
+        if self._last_launched[0] is not serials:
+            serials[:], self._workspace_version, self._last_launched[0] = [None] * len(serials), None, serials
         for index, buffer in enumerate(buffers):
             serial = getattr(buffer, "serial", None)
             if serial is None or serial != serials[index]:

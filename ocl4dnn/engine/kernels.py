@@ -5,11 +5,12 @@ import itertools
 import math
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import pyopencl as cl
 
+from ocl4dnn.engine.constants import DeviceConstant, on_device
 from ocl4dnn.errors import Error
 from ocl4dnn.ops.base import Candidate, Launch, Op
 from ocl4dnn.ops.tensor import Storage, Tensor
@@ -17,6 +18,8 @@ from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.internals import clear_argument, scalar_setter
 
 _INFO = cl.kernel_work_group_info
+_PACK_INTS = [struct.Struct(f"{count}i").pack for count in range(17)]
+_pack_int = _PACK_INTS[1]
 
 
 class DoesNotFit(Error):
@@ -27,7 +30,7 @@ class DoesNotFit(Error):
         self.most_work_items = most_work_items
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class BoundKernel:
     kernel: cl.Kernel
     grid: tuple[int, ...]
@@ -35,6 +38,13 @@ class BoundKernel:
     buffers: list[tuple[int, Storage]]
     """These arguments, by position, are still to be bound."""
     give_back: Callable[[cl.Kernel], None]
+    constants: list[DeviceConstant] = field(default_factory=list)
+
+    def bind_constants(self, device: Device) -> None:
+        held = {position: on_device(device, item.constant) for position, item in self.buffers if item.constant}
+        for position, constant in held.items():
+            self.kernel.set_arg(position, constant.buffer)
+        self.constants.extend(held.values())
 
     def __del__(self, clear: Callable[[cl.Kernel, int], None] = clear_argument) -> None:  # modules may be gone by now
         for position, _ in self.buffers:
@@ -60,27 +70,25 @@ def bind_all(launches: Sequence[Launch], device: Device) -> list[BoundKernel] | 
 
 def _bind(launch: Launch, device: Device) -> BoundKernel:
     kernel, give_back = device.programs.lend_kernel(launch.source, launch.kernel)
-    set_bytes = scalar_setter(kernel)
-    buffers = []
-    position = 0
+    set_bytes, buffers, position = scalar_setter(kernel), [], 0
     for argument in launch.arguments:
         if isinstance(argument, Tensor):
             buffers.append((position, argument.storage))
             position += 1
-            argument = argument.offset
-        if isinstance(argument, tuple):
-            set_bytes(position, struct.pack(f"{len(argument)}i", *argument))
+            set_bytes(position, _pack_int(argument.offset))
+        elif isinstance(argument, tuple):
+            set_bytes(position, _PACK_INTS[len(argument)](*argument))
         else:
-            set_bytes(position, struct.pack("f" if isinstance(argument, float) else "i", argument))
+            set_bytes(position, struct.pack("f", argument) if isinstance(argument, float) else _pack_int(argument))
         position += 1
     return BoundKernel(kernel, launch.grid, launch.group, buffers, give_back)
 
 
 def _require_fit(launch: Launch, kernel: cl.Kernel, device: Device) -> None:
     """A kernel that needs many registers has a lower work-group limit than its device."""
-    size, ask, handle = math.prod(launch.group), kernel.get_work_group_info, device.handle
-    if size == 1:
+    if (size := math.prod(launch.group)) == 1:
         return
+    ask, handle = kernel.get_work_group_info, device.handle
     if device.understates_limits and size == math.prod(ask(_INFO.COMPILE_WORK_GROUP_SIZE, handle)):
         return
     if size > (most := ask(_INFO.WORK_GROUP_SIZE, handle)):

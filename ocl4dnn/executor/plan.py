@@ -1,12 +1,12 @@
 """The ops of some layers, for one set of input shapes and one state of the weights."""
 
 import copy
-import math
 from collections.abc import Mapping, Sequence
 
 from ocl4dnn.engine.compiled import CompiledOps
 from ocl4dnn.engine.lowering import Lowering
 from ocl4dnn.engine.stream import Options
+from ocl4dnn.executor.resizer import Resizer
 from ocl4dnn.executor.wiring import Node
 from ocl4dnn.ops.base import Origin
 from ocl4dnn.ops.pointwise import Pointwise
@@ -29,14 +29,14 @@ class Plan:
         device: Device,
         options: Options,
     ) -> None:
-        self._device, self._options, self.source_shapes, self._nodes = device, options, sources, nodes
+        self._device, self._options, self.source_shapes = device, options, sources
         lowering = Lowering(sources, homes)
         self._writers: dict[str, Origin] = {}
         for node in nodes:
             if node.lower(lowering).ops:
                 self._writers |= {homes[top.name]: Origin(node.position, node.layer.where) for top in node.tops}
         self.top_shapes = {top.name: lowering.shapes[top.name] for node in nodes for top in node.tops}
-        self._layers = layers = [lowering.layers[node.position] for node in nodes]
+        layers = [lowering.layers[node.position] for node in nodes]
         self.layer_tops = {
             node.position: [top.shape for top in own.top] for node, own in zip(nodes, layers, strict=True)
         }
@@ -45,72 +45,56 @@ class Plan:
             for node, layer in zip(nodes, layers, strict=True)
             if layer.old_states
         ]
-        self._hold(lowering.sources, lowering.contents)
+        self._contents = lowering.contents
+        self._hold(lowering.sources)
         stores = list(map(self._store, results))
         self._ops = [*lowering.ops, *stores]
         read = [*lowering.sources.values(), *(tensor for layer in layers for tensor in layer.old_states)]
         written = [*(op.target for op in stores), *(tensor for layer in layers for tensor in layer.new_states)]
         self._read, self._written = ([tensor.storage for tensor in side] for side in (read, written))
         self._variants: dict[tuple[tuple[str, ...], bool], CompiledOps] = {}
+        self._resizer = Resizer(nodes, layers, [*self.sources.values(), *self._contents.values()])
         self._resizing: Resizing | None = None
-        """In a resized plan, it has yet to be applied to `_ops`."""
-        self._checked: set[Shape] = set()
+        """In a resized plan, it has yet to be applied to the unplanned ops and their tensors."""
         self.can_resize = not (self.stateful or nodes[-1].layer.ends_on_host)
 
-    def _hold(self, sources: dict[str, Tensor], contents: dict[str, Tensor]) -> None:
-        self.sources, self._contents = sources, contents
+    def _hold(self, sources: dict[str, Tensor]) -> None:
+        self.sources = sources
         self.source_sizes = [(home, tensor.nbytes) for home, tensor in sources.items()]
-        self.sizes = {home: tensor.nbytes for home, tensor in contents.items()}
-        """The bytes that each home holds at the end."""
+        self._sizes: dict[str, int] = {}
+
+    def size(self, home: str) -> int:
+        """The bytes that a home holds at the end."""
+        if home not in self._sizes:
+            tensor = self._contents[home]
+            self._sizes[home] = (self._resizing.tensor(tensor) if self._resizing else tensor).nbytes
+        return self._sizes[home]
 
     def resized(self, sources: Mapping[str, Shape]) -> "Plan | None":
         """This plan for images of another size, if all that changes is the height and width of whole planes."""
         compiled = self._variants.get(((), False))
         if not (self.can_resize and compiled) or compiled.needs_host:
             return None
-        shapes, planes, layer_tops = dict(sources), dict[Shape, Shape](), {}
-        for node, layer in zip(self._nodes, self._layers, strict=True):
-            bottoms = [shapes[value.name] for value in node.bottoms]
-            tops = layer_tops[node.position] = node.layer.top_shapes(bottoms)[: len(node.tops)]
-            shapes.update(zip((value.name for value in node.tops), tops, strict=False))
-            for tensor, shape in zip((*layer.bottom, *layer.top), (*bottoms, *tops), strict=False):
-                old, new = tensor.shape[2:], shape[2:]
-                if tensor.shape[:2] != shape[:2] or planes.setdefault(old, new) != new:
-                    return None
-        planes = {old: new for old, new in planes.items() if old != new}
-        if not planes or any(len(old) != 2 or min(old) < 2 or min(new) < 1 for old, new in planes.items()):
-            return None
-        other, resizing = copy.copy(self), Resizing(planes)
         try:
-            if not self._checked.issuperset(planes):
-                self._require_resizable(Resizing(planes), planes)
-            other._hold(
-                *({home: resizing.tensor(x) for home, x in own.items()} for own in (self.sources, self._contents))
-            )
-            growth = max(math.prod(new) / math.prod(old) for old, new in planes.items())
-            other._variants = {((), False): compiled.resized(resizing, growth)}
+            resized = self._resizer(sources, [*self._ops, *(bound.op for bound in compiled.bound)])
         except CannotResize:
             self.can_resize = False
             return None
+        if not resized:
+            return None
+        other, (resizing, shapes, layer_tops) = copy.copy(self), resized
+        other._hold({home: resizing.tensor(tensor) for home, tensor in self.sources.items()})
+        other._variants = {((), False): compiled.resized(resizing)}
         other.top_shapes, other.layer_tops = {name: shapes[name] for name in self.top_shapes}, layer_tops
         other.source_shapes, other._resizing, other.can_resize = sources, resizing, False
         return other
-
-    def _require_resizable(self, resizing: Resizing, planes: Mapping[Shape, Shape]) -> None:
-        """The unplanned ops are needed later, for inner blobs. A layer that only looks at a bottom's size has none."""
-        for op in self._ops:
-            resizing.op(op)
-        for layer in self._layers:
-            read = {tensor.storage for op in layer.ops for tensor in op.inputs}
-            if layer.ops and any(tensor.storage not in read for tensor in layer.bottom):
-                raise CannotResize
-        self._checked.update(planes)
 
     def compiled(self, watched: tuple[str, ...], only_watched: bool = False) -> CompiledOps:
         """With `only_watched` it writes neither results nor states, and takes no buffers for them."""
         if (compiled := self._variants.get((watched, only_watched))) is None:
             if resizing := self._resizing:
                 self._ops, self._resizing = list(map(resizing.op, self._ops)), None
+                self._contents = {home: resizing.tensor(tensor) for home, tensor in self._contents.items()}
                 self._read, self._written = (list(map(resizing.storage, own)) for own in (self._read, self._written))
             stores = list(map(self._store, watched))
             compiled = self._variants[watched, only_watched] = CompiledOps(

@@ -54,7 +54,7 @@ class Recompute:
         waiting = [memory] if self._asked <= _MOST_SINGLY else [m for m in self._inner.values() if m.pending is self]
         compiled = plan.compiled(tuple(item.name for item in waiting), only_watched=True)
         try:
-            results = [item.to_write(plan.sizes[item.name]) for item in waiting]
+            results = [item.to_write(plan.size(item.name)) for item in waiting]
             compiled.launch(self._stream, self.sources + results, paced=True)
         except BaseException:
             for item in waiting:

@@ -76,13 +76,13 @@ class Segment:
             names = tuple(memory.name for memory in self._inner if memory in watched)
         self.compiled = compiled = plan.compiled(names)
         sources = [self._source(store.memories[name], nbytes, bool(lazy)) for name, nbytes in plan.source_sizes]
-        written = [memory.to_write(plan.sizes[memory.name]) for memory in results]
+        written = [memory.to_write(plan.size(memory.name)) for memory in results]
         for node, shapes in plan.stateful:
             old, new = node.states.advance(shapes, stream)
             sources += old
             written += new
         for name in names:
-            written.append(store.memories[name].to_write(plan.sizes[name]))
+            written.append(store.memories[name].to_write(plan.size(name)))
         compiled.launch(stream, sources + written, paced=waits)
         recompute.record(plan, sources)
         store.shapes.update(plan.top_shapes)

@@ -26,6 +26,7 @@ class Window:
         self._layer = cast(Layer, weakref.proxy(layer))
         self._transposed, self._most = transposed, most
         self._planar: str | None = None
+        self._by_rank: dict[int, list[Axis]] = {}
         least = {"kernel_size": 1, "stride": 1, "pad": 0, "dilation": 1, "pad_end": 0}
         self.settings = {field: self._read(field, least[field]) for field in least}
         """The values that are stated: none, one for all axes, or one for each."""
@@ -42,19 +43,24 @@ class Window:
 
     def along(self, sizes: Shape, bottom: Shape) -> list[Axis]:
         """An axis for each of the bottom's spatial sizes. Where no kernel is stated it covers the axis."""
-        has = f"a bottom of {format_shape(bottom)} has {len(sizes)} spatial axes"
-        if self._planar and len(sizes) != 2:
+        if (rank := len(sizes)) not in self._by_rank:
+            self._require_rank(rank, bottom)
+            self._by_rank[rank] = [self._settings_along(index) for index in range(rank)]
+        pairs = zip(sizes, self._by_rank[rank], strict=True)
+        return [Axis(size, axis.kernel or size, *axis[2:]) for size, axis in pairs]
+
+    def _settings_along(self, index: int) -> Axis:
+        own = {field: values[index % len(values)] for field, values in self.settings.items() if values}
+        kernel, stride, pad = own.get("kernel_size", 0), own.get("stride", 1), own.get("pad", 0)
+        return Axis(0, kernel, stride, pad, own.get("dilation", 1), self._transposed, own.get("pad_end", pad) - pad)
+
+    def _require_rank(self, rank: int, bottom: Shape) -> None:
+        has = f"a bottom of {format_shape(bottom)} has {rank} spatial axes"
+        if self._planar and rank != 2:
             self._layer.fail(f"{self._planar} are for 2 spatial axes, but {has}")
         for field, values in self.settings.items():
-            if len(values) not in (0, 1, len(sizes)):
+            if len(values) not in (0, 1, rank):
                 self._layer.fail(f"{field} has {len(values)} values, but {has}; give one for each, or one for all")
-        axes = []
-        for index, size in enumerate(sizes):
-            own = {field: values[index % len(values)] for field, values in self.settings.items() if values}
-            pad, kernel = own.get("pad", 0), own.get("kernel_size", size)
-            steps = own.get("stride", 1), pad, own.get("dilation", 1)
-            axes.append(Axis(size, kernel, *steps, self._transposed, own.get("pad_end", pad) - pad))
-        return axes
 
     def axes(self, bottom: Shape) -> list[Axis]:
         """A convolution's axes, which follow the bottom's channels."""

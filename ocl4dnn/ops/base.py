@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from ocl4dnn.ops.tensor import Tensor, round_up
@@ -14,7 +14,7 @@ Argument = Tensor | int | float | tuple[int, ...]
 """A Tensor becomes a buffer and an offset (`TENSOR` in common.h), and a tuple of n ints becomes an `intn`."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Launch:
     source: Source
     kernel: str
@@ -84,7 +84,13 @@ class Op:
             if _tensors(value):
                 change = on_output if name in self.writes else on_input
                 changes[name] = change(value) if isinstance(value, Tensor) else tuple(map(change, value))
-        return replace(self, **changes)
+        return self.changed(**changes)
+
+    def changed(self: AnyOp, **changes: Any) -> AnyOp:
+        """`dataclasses.replace`, without the checks that are most of its time."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **changes)
+        return other
 
     def signature(self) -> str:
         """What kind of work this is and how large, as a key for tuning results."""

@@ -1,7 +1,8 @@
 """Arrays that are known before a forward pass: weights, and whatever is prepared from them."""
 
+import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class Given(Constant):
         return not np.may_share_memory(array, self.array)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Derived(Constant):
     """`function(*arguments)`, with arrays in place of the constants among them.
 
@@ -50,12 +51,12 @@ class Derived(Constant):
     function: Callable[..., Any]
     arguments: tuple[Hashable, ...]
     dtype: str = "float32"
+    _hash: int = field(default=0, init=False, repr=False, compare=False)
 
     def __hash__(self) -> int:
         """Folded weights nest deeply, and each new size of a net looks them all up."""
-        if "_hash" not in vars(self):
-            vars(self)["_hash"] = hash((self.shape, self.function, self.arguments, self.dtype))
-        return int(vars(self)["_hash"])
+        self._hash = self._hash or hash((self.shape, self.function, self.arguments, self.dtype))
+        return self._hash
 
     def compute(self) -> Array:
         arguments = (item.compute() if isinstance(item, Constant) else item for item in self.arguments)
@@ -76,7 +77,7 @@ def reshaped(constant: Constant, shape: tuple[int, ...]) -> Constant:
 
 def zero_padded(vector: Constant, multiple: int) -> Constant:
     """The values in one row, with zeros after them up to a multiple."""
-    length = -(-int(np.prod(vector.shape)) // multiple) * multiple
+    length = -(-math.prod(vector.shape) // multiple) * multiple
     return Derived((length,), _pad_row, (vector, length))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
@@ -40,7 +40,7 @@ class Pointwise(Op):
 
     def map_tensors(self, on_input: Callable[[Tensor], Tensor], on_output: Callable[[Tensor], Tensor]) -> "Pointwise":
         steps = tuple(step.map_tensors(on_input) for step in self.steps)
-        return replace(self, source=on_input(self.source), target=on_output(self.target), steps=steps)
+        return self.changed(source=on_input(self.source), target=on_output(self.target), steps=steps)
 
     def candidates(self, device: Capabilities) -> Iterator[Candidate]:
         tensors = [self.target, *self.inputs]

@@ -1,7 +1,7 @@
 """Chains of elementwise steps, which run as a kernel of their own or as the epilogue of another."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ocl4dnn.ops.base import Argument
 from ocl4dnn.ops.constant import Constant, zero_padded
@@ -31,7 +31,7 @@ class Step:
     def map_tensors(self, change: Callable[[Tensor], Tensor]) -> "Step":
         if not self.operands:
             return self
-        return replace(self, operands=tuple(change(x) if isinstance(x, Tensor) else x for x in self.operands))
+        return Step(self.function, tuple(change(x) if isinstance(x, Tensor) else x for x in self.operands))
 
     def signature(self) -> str:
         return self.function.signature()

@@ -1,5 +1,6 @@
 """Tensors as ops see them: strided views of storage that has no memory yet."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,12 +28,13 @@ def format_shape(shape: Sequence[int]) -> str:
     return "x".join(map(str, shape)) or "a scalar"
 
 
+@functools.lru_cache(256)
 def dense_strides(shape: Shape) -> Shape:
-    strides, step = [], 1
+    strides: Shape = ()
+    step = 1
     for size in reversed(shape):
-        strides.append(step)
-        step *= size
-    return tuple(reversed(strides))
+        strides, step = (step, *strides), step * size
+    return strides
 
 
 @dataclass(eq=False, slots=True)
@@ -49,11 +51,13 @@ class Storage:
 
     @property
     def nbytes(self) -> int:
-        return self.size * ITEM_SIZES[self.dtype]
+        return math.prod(self.shape) * ITEM_SIZES[self.dtype]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)
 class Tensor:
+    """It is never changed. A frozen class would take three times as long to make, and each new size makes many."""
+
     storage: Storage
     shape: Shape
     strides: Shape
@@ -114,12 +118,7 @@ class Tensor:
     @property
     def pitch(self) -> int:
         """Elements from one pixel to the next if channels (axis 1) lie last and pixels evenly, otherwise 0."""
-        if len(self.shape) < 2 or (self.shape[1] > 1 and self.strides[1] != 1):
-            return 0
-        merged = runs(self.shape[:1] + self.shape[2:], self.strides[:1] + self.strides[2:])
-        if not merged:
-            return self.shape[1] + self.spare
-        return merged[0][1] if len(merged) == 1 and merged[0][1] >= self.shape[1] else 0
+        return _pitch(self.shape, self.strides, self.spare)
 
     def has_vectors_of(self, width: int) -> bool:
         """Whether channels lie last, and each pixel is a whole number of aligned vectors."""
@@ -195,6 +194,16 @@ class Tensor:
         if home.spare and view.pitch and start % home.pitch + self.shape[1] == home.shape[1]:
             return Tensor(view.storage, view.shape, view.strides, view.offset, home.spare)
         return view
+
+
+@functools.lru_cache(256)
+def _pitch(shape: Shape, strides: Shape, spare: int) -> int:
+    if len(shape) < 2 or (shape[1] > 1 and strides[1] != 1):
+        return 0
+    merged = runs(shape[:1] + shape[2:], strides[:1] + strides[2:])
+    if not merged:
+        return shape[1] + spare
+    return merged[0][1] if len(merged) == 1 and merged[0][1] >= shape[1] else 0
 
 
 def runs(shape: Shape, strides: Shape) -> list[tuple[int, int]]:

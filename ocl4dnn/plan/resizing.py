@@ -1,7 +1,7 @@
 """Carries ops, planned or not, over to images of another size, so that a new size needs no lowering and no planning."""
 
+import copy
 from collections.abc import Mapping
-from dataclasses import replace
 
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.convolution import Convolution
@@ -12,25 +12,49 @@ from ocl4dnn.ops.pool import Pool
 from ocl4dnn.ops.softmax import Softmax
 from ocl4dnn.ops.tensor import Shape, Storage, Tensor
 
+REMEMBERED_SIZES = 16
+"""What was derived for earlier sizes is forgotten once it is as much as for so many sizes that share nothing."""
+
 
 class CannotResize(Exception):
     """An op sees an image in another way than as whole planes, or has settings that follow from its size."""
 
 
 class Resizing:
-    """`planes` gives the new height and width for each old one that changes. No old one may have a side of 1."""
+    """`planes` gives the new height and width for each old one that may change. No old one may have a side of 1.
+
+    The first ops that it is given show which storages hold planes, so they must be all that it will ever see.
+    """
 
     def __init__(self, planes: Mapping[Shape, Shape]) -> None:
-        self._planes = planes
-        self._storages: dict[Storage, tuple[Shape, Storage]] = {}
-        """Each with the plane that it holds, or () if it stays as it is."""
+        self.planes = planes
+        self._held: dict[Storage, Shape] = {}
+        """The plane that each storage holds, or () if it stays as it is."""
+        self._storages: dict[tuple[Storage, Shape], Storage] = {}
+        self._seen: dict[int, tuple[Op, list[Shape], dict[str, Op]]] = {}
+        """By its id, each op so far with the planes that it sees and its halves."""
+        self.made: dict[tuple[object, ...], Op] = {}
+
+    def to(self, planes: Mapping[Shape, Shape]) -> "Resizing":
+        """The same old planes become others. Strides bring many sizes to the same small planes, and so the same ops."""
+        other = copy.copy(self)
+        other.planes = planes
+        return other
 
     def op(self, op: Op) -> Op:
-        if halves := {name: self.op(value) for name, value in vars(op).items() if isinstance(value, Op)}:
-            return replace(op, **halves)  # type: ignore[arg-type]
-        tensors = op.inputs + op.outputs
-        if not any(tensor.shape[2:] in self._planes for tensor in tensors):
-            for tensor in tensors:
+        if id(op) not in self._seen:
+            planes = {tensor.shape[2:] for part in (op, *_halves(op).values()) for tensor in part.inputs + part.outputs}
+            self._seen[id(op)] = op, list(planes & self.planes.keys()), _halves(op)
+        _, seen, halves = self._seen[id(op)]
+        if (made := self.made.get(key := (id(op), *map(self.planes.__getitem__, seen)))) is None:
+            made = self.made[key] = self._resized(op, halves, changes=bool(seen))
+        return made
+
+    def _resized(self, op: Op, halves: dict[str, Op], *, changes: bool) -> Op:
+        if halves:
+            return op.changed(**{name: self.op(half) for name, half in halves.items()})
+        if not changes:
+            for tensor in op.inputs + op.outputs:
                 self._storage(tensor.storage, ())
             return op
         resized = op.map_tensors(self.tensor, self.tensor)
@@ -38,9 +62,9 @@ class Resizing:
             height, width = resized.source.shape[2:]
             rows, columns = op.rows._replace(size=height), op.columns._replace(size=width)
             if op.is_global and op.window_varies:
-                return replace(resized, rows=rows._replace(kernel=height), columns=columns._replace(kernel=width))
+                return resized.changed(rows=rows._replace(kernel=height), columns=columns._replace(kernel=width))
             if op.rounding:
-                return replace(resized, rows=rows, columns=columns)
+                return resized.changed(rows=rows, columns=columns)
         if isinstance(op, Convolution | Pointwise | Softmax | Normalize):
             return resized
         if isinstance(op, LocalResponse) and op.radius < max(op.source.shape):  # a longer one was cut to fit
@@ -49,10 +73,10 @@ class Resizing:
 
     def tensor(self, tensor: Tensor) -> Tensor:
         plane = tensor.shape[2:]
-        if plane not in self._planes:
+        if plane not in self.planes:
             self._storage(tensor.storage, ())
             return tensor
-        (height, width), (image, channel, down, across) = self._planes[plane], tensor.strides
+        (height, width), (image, channel, down, across) = self.planes[plane], tensor.strides
         old, new, offset = plane[0] * plane[1], height * width, tensor.offset
         shape = (*tensor.shape[:2], height, width)
         if down == across == 0:
@@ -67,19 +91,21 @@ class Resizing:
         return Tensor(self._storage(tensor.storage, plane), shape, strides, offset, tensor.spare)
 
     def storage(self, storage: Storage) -> Storage:
-        """What has become of one that the ops so far have used."""
-        return self._storages[storage][1]
+        """What becomes of one that the ops so far have used."""
+        if not (plane := self._held[storage]):
+            return storage
+        shape, new = storage.shape, self.planes[plane]
+        if (grown := self._storages.get((storage, new))) is None:
+            leading = shape[:2] if shape[2:] == plane else (storage.size // (plane[0] * plane[1]),)
+            grown = self._storages[storage, new] = Storage((*leading, *new), storage.dtype)
+        return grown
 
     def _storage(self, storage: Storage, plane: Shape) -> Storage:
-        if storage not in self._storages:
-            self._storages[storage] = plane, self._grown(storage, plane) if plane else storage
-        seen, result = self._storages[storage]
-        if seen != plane:
+        if self._held.setdefault(storage, plane) != plane:
             raise CannotResize
-        return result
+        return self.storage(storage)
 
-    def _grown(self, storage: Storage, plane: Shape) -> Storage:
-        shape, new = storage.shape, self._planes[plane]
-        if shape[2:] == plane:
-            return Storage((*shape[:2], *new), storage.dtype)
-        return Storage((storage.size // (plane[0] * plane[1]), *new), storage.dtype)
+
+def _halves(op: Op) -> dict[str, Op]:
+    """The ops that share its launch."""
+    return {name: value for name, value in vars(op).items() if isinstance(value, Op)}

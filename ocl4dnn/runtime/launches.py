@@ -1,6 +1,7 @@
 """Enqueues a fixed list of kernels as cheaply as the driver allows."""
 
 import ctypes
+import functools
 import math
 import time
 from collections.abc import Sequence
@@ -61,5 +62,6 @@ class LaunchList:
         self.seconds = time.perf_counter() - started
 
 
+@functools.lru_cache(1024)
 def _sizes(values: tuple[int, ...]) -> Any:
     return (ctypes.c_size_t * len(values))(*values)

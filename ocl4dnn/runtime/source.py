@@ -5,16 +5,15 @@ import importlib
 import math
 import re
 import struct
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 KERNEL_FOLDER = Path(importlib.import_module("ocl4dnn.kernels").__path__[0])
 GENERATED_HEADER = "generated.h"
 _INCLUDE = re.compile(r'^#include "([\w.]+)"$', re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     file: str
     """A name in `kernels/`, or an absolute path."""
     defines: tuple[tuple[str, str], ...] = ()
@@ -37,7 +36,7 @@ def specialise(
     file: str, *, generated: str = "", options: tuple[str, ...] = (), **defines: bool | int | float | str
 ) -> Source:
     """The program in `file`, with each keyword as a macro. A string is code, so it must not come from a model."""
-    return Source(file, tuple((name, _spell(value)) for name, value in defines.items()), generated, options)
+    return Source(file, tuple(zip(defines, map(_spell, defines.values()), strict=True)), generated, options)
 
 
 def float_literal(value: float) -> str:

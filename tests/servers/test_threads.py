@@ -42,7 +42,7 @@ def test_nets_on_separate_threads_share_weights_and_their_device_copies():
         return net
 
     def device_copies(net):
-        return {id(held) for held in executor_of(net).last_pass[0].compiled.constants.values()}
+        return {id(held) for held in executor_of(net).last_pass[0].compiled.constants}
 
     assert all(device_copies(net) == device_copies(owner) != set() for net in side_by_side(work))
 

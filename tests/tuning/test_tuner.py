@@ -111,7 +111,7 @@ def test_a_choice_is_for_one_shape_one_driver_and_unchanged_kernels(op, device, 
         def candidates(self, capabilities, changed=changed):
             for candidate in usual(self, capabilities):
                 edited = [
-                    replace(item, source=replace(item.source, options=("-DNEW",))) for item in candidate.launches()
+                    replace(item, source=item.source._replace(options=("-DNEW",))) for item in candidate.launches()
                 ]
                 yield Candidate(changed, edited.copy) if candidate.name == changed else candidate
 

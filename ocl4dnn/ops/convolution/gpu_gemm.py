@@ -124,7 +124,7 @@ def multiply(
         cell_channels = product.columns // (y.cell * x.cell)
         arguments += [divisor(cell_channels), divisor(x.cell), y.cell, (y.crop, x.crop), op.target.shape[2:]]
     if before:
-        source = replace(source, generated=f"{source.generated}\n{before.code}")
+        source = source._replace(generated=f"{source.generated}\n{before.code}")
         arguments.append(before.weights)
     grid = tile.work_groups(product) * tile.items, cuts
     return Launch(source, "multiply", [*arguments, *operands], grid, (tile.items, 1))

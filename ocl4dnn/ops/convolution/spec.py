@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
 import numpy as np
@@ -66,7 +66,7 @@ class ConvolutionSpec(Op):
         self: AnySpec, on_input: Callable[[Tensor], Tensor], on_output: Callable[[Tensor], Tensor]
     ) -> AnySpec:
         steps = tuple(step.map_tensors(on_input) for step in self.steps)
-        return replace(self, source=on_input(self.source), target=on_output(self.target), steps=steps)
+        return self.changed(source=on_input(self.source), target=on_output(self.target), steps=steps)
 
 
 def swap_sides(weights: Constant, groups: int) -> Constant:
