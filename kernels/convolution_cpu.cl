@@ -10,12 +10,13 @@
 #define PHASES_X (TRANSPOSED ? STRIDE_X : 1)
 
 typedef struct {
-    const global float *source, *zeros, *weights, *bias, *ahead;
+    const global float *source, *zeros, *weights, *bias;
+    Ahead ahead;
     global TARGET_TYPE *target;
     int4 strides;       // of the source: image, channel, row, column
     int2 source_size;   // pairs are (x, y)
     int2 target_size, lattice, phase, pad;
-    int target_pitch, outputs, depth, channel, pace;
+    int target_pitch, outputs, depth, channel;
 } Block;
 
 INLINE bool inside(int y, int x, int2 size) { return (uint)y < (uint)size.y && (uint)x < (uint)size.x; }
@@ -64,7 +65,7 @@ INLINE void sum_window(vec sums[PIXELS][VECTORS], const int count, Block *block,
                 rows[p] = exists ? tap + offsets[p] : block->zeros;
             }
             const global float *weights = block->weights + (tap_y * WINDOW_X + tap_x) * block->depth * BLOCK;
-            accumulate(sums, count, rows, weights, block->depth, &block->ahead, block->pace);
+            accumulate(sums, count, rows, weights, block->depth, &block->ahead);
         }
     }
 }
@@ -76,7 +77,7 @@ INLINE void tile(Block *block, const int count, int first EPILOGUE_PARAMS) {
 #if FLAT
     const global float *rows[PIXELS];
     EACH_PIXEL(p) rows[p] = block->source + (long)(pixels[p] = first + p) * block->strides.s3;
-    accumulate(sums, count, rows, block->weights, block->depth, &block->ahead, block->pace);
+    accumulate(sums, count, rows, block->weights, block->depth, &block->ahead);
 #else
     int ys[PIXELS], xs[PIXELS];
     long offsets[PIXELS];
@@ -110,14 +111,14 @@ CPU_KERNEL void convolution(TENSOR(const float, source), int4 source_shape, int4
     const int begin = get_global_id(1) * share.x, end = min(begin + share.x, pixel_count);
     const int first_block = get_global_id(0) * share.y;
     const long block_size = (long)TAPS * depth * BLOCK;
-    // The next block's weights arrive while this one's are in use, spread over all of its tiles.
-    block.pace = min(CEIL_DIV(BLOCK, CEIL_DIV(end - begin, PIXELS)), 16);
+    block.ahead.end = weights + CEIL_DIV(block.outputs, BLOCK) * block_size;
+    block.ahead.pace = pace_for(end - begin);
 
     for (int index = first_block; index < first_block + share.y && index * BLOCK < block.outputs; ++index) {
         block.channel = index * BLOCK;
         block.source = source + source_offset + min(block.channel / group.x * group.y, source_shape.s1 - depth);
         block.weights = weights + index * block_size;
-        block.ahead = block.weights + block_size;
+        block.ahead.next = block.weights + block_size;
         int first = begin;
         for (; first + PIXELS <= end; first += PIXELS) tile(&block, PIXELS, first EPILOGUE_ARGS);
         for (; first + FEW_PIXELS <= end; first += FEW_PIXELS) tile(&block, FEW_PIXELS, first EPILOGUE_ARGS);

@@ -80,14 +80,14 @@ INLINE void transform_source(const global float *source, int4 shape, long pitch,
 
 // For one point: `count` tiles of the spectrum times the weights. Products lie as tile x vector x point x WIDTH.
 INLINE void multiply(const int count, const global float *spectrum, long pitch, int depth, const global float *weights,
-                     global float *products, const global float **ahead, int pace) {
+                     global float *products, Ahead *ahead) {
     vec sums[PIXELS][VECTORS];
     const global float *rows[PIXELS];
     EACH_PIXEL(p) {
         rows[p] = spectrum + p * pitch;
         EACH_VECTOR(v) sums[p][v] = 0.0f;
     }
-    accumulate(sums, count, rows, weights, depth, ahead, pace);
+    accumulate(sums, count, rows, weights, depth, ahead);
     EACH_PIXEL(p) EACH_VECTOR(v)
         STORE_ALIGNED(float, WIDTH, sums[p][v], products + (p * VECTORS + v) * (POINTS + 1) * WIDTH);
 }
@@ -135,13 +135,13 @@ CPU_KERNEL void winograd(TENSOR(const float, source), int4 source_shape, int sou
             if (interior) transform_source(cells, source_shape, source_pitch, corner, place, spectrum_pitch, false);
             else transform_source(cells, source_shape, source_pitch, corner, place, spectrum_pitch, true);
         }
-        const int pace = min(CEIL_DIV(BLOCK, CEIL_DIV(tiles, PIXELS)), 16);
+        Ahead ahead = {.end = weights + (long)CEIL_DIV(outputs, BLOCK) * POINTS * depth * BLOCK, .pace = pace_for(tiles)};
         for (int block = first_block; block < first_block + share.y && block * BLOCK < outputs; ++block) {
             for (int point = 0; point < POINTS; ++point) {
                 const global float *factors = weights + (long)(block * POINTS + point) * depth * BLOCK;
-                const global float *ahead = factors + depth * BLOCK;
+                ahead.next = factors + depth * BLOCK;
 #define MULTIPLY(count) multiply(count, spectrum + tile * tile_step + point * spectrum_pitch, tile_step, depth, \
-                                 factors, products + tile * VECTORS * product_step + point * WIDTH, &ahead, pace)
+                                 factors, products + tile * VECTORS * product_step + point * WIDTH, &ahead)
                 int tile = 0;
                 for (; tile + PIXELS <= tiles; tile += PIXELS) MULTIPLY(PIXELS);
                 for (; tile + FEW_PIXELS <= tiles; tile += FEW_PIXELS) MULTIPLY(FEW_PIXELS);

@@ -23,13 +23,25 @@ typedef VECTOR(WIDTH) vec;
         }                                                                           \
     } while (0)
 
-// Adds `depth` products to each sum. Meanwhile `ahead` moves through memory that is needed later, `pace` floats a step.
+// Weights that are needed later, which are fetched `pace` floats a step while others are in use.
+typedef struct {
+    const global float *next, *end;
+    int pace;
+} Ahead;
+
+// Spreads the fetching of one block's weights over all the tiles of `count` pixels.
+INLINE int pace_for(int count) { return min(CEIL_DIV(BLOCK, CEIL_DIV(count, PIXELS)), 16); }
+
+// Adds `depth` products to each sum.
 INLINE void accumulate(vec sums[PIXELS][VECTORS], const int count, const global float *rows[PIXELS],
-                       const global float *weights, long depth, const global float **ahead, long pace) {
-    const global float *later = *ahead;
+                       const global float *weights, long depth, Ahead *ahead) {
+    // A hint at a page that is not mapped walks the page tables every time, which can triple a layer's time.
+    const bool has_more = ahead->end - ahead->next >= depth * ahead->pace;
+    const long pace = has_more ? ahead->pace : 0;
+    const global float *later = has_more ? ahead->next : weights;
+    ahead->next += depth * pace;
     _Pragma("nounroll") for (long c = 0; c < depth; ++c, weights += BLOCK, later += pace) {
         PREFETCH(later);
         MULTIPLY_ADD(rows[p][c], weights);
     }
-    *ahead = later;
 }
