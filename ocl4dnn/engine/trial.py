@@ -52,9 +52,12 @@ class Trial:
         for storage in dict.fromkeys(tensor.storage for tensor in op.inputs if not tensor.storage.constant):
             is_real = storage in known and storage is not op.inputs[0].storage
             is_place = storage in places or not storage.dtype.startswith("float")
-            self._buffers[storage] = (
-                known[storage] if is_real else freeze(device, _noise(storage.shape, storage.dtype, is_place))
-            )
+            if is_real:
+                self._buffers[storage] = known[storage]
+                continue
+            values = _noise(storage.shape, storage.dtype, is_place)
+            has_zeros = getattr(op, "rectified", False) and storage is op.inputs[0].storage
+            self._buffers[storage] = freeze(device, np.maximum(values, 0) if has_zeros else values)
         # An output may lie in the same storage as an input, beside it.
         for storage in dict.fromkeys(tensor.storage for tensor in op.outputs):
             buffer = allocate(device, storage.nbytes)

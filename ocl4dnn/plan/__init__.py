@@ -10,6 +10,7 @@ from ocl4dnn.plan.launches import join_launches
 from ocl4dnn.plan.layout import Memory, lay_out
 from ocl4dnn.plan.positions import storages_of_positions
 from ocl4dnn.plan.views import copies_to_views, without_dead_ops
+from ocl4dnn.plan.zeros import mark_rectified
 from ocl4dnn.runtime.capabilities import Capabilities
 
 
@@ -33,6 +34,7 @@ def plan(
     exact = storages_of_positions(main) if memory.dtype == "float16" else set()
     if optimize:
         main = fuse(main, external | exact)  # in a convolution's epilogue they would be rounded
+        main = main if device and device.is_gpu else mark_rectified(main)
     extra = _still_needed(ops, main, watched)
     if extra and memory.dtype == "float16":
         exact |= storages_of_positions(ops) & _written(extra)

@@ -5,7 +5,9 @@ import pytest
 
 import ocl4dnn
 from ocl4dnn import dnn
-from ocl4dnn.executor import plan, segment
+from ocl4dnn.engine import compiled
+from ocl4dnn.executor import plan, resizer, segment
+from ocl4dnn.net import executor_of
 from tests.harness import assert_close, input_layer, make_net, random
 from tests.layers.helpers import text_of
 from tests.layers.samples import FILLED, INPUTS, SAMPLES
@@ -58,6 +60,24 @@ def test_other_sizes_are_not_lowered_again_and_every_blob_is_right(lowerings):
             assert_close(got[name], want, label=name)
         net = make_net(BRANCHES)
         net.forward()
+
+
+@pytest.mark.parametrize("remembered", [0, 16])
+def test_sizes_that_share_kernels_do_not_disturb_each_other(monkeypatch, lowerings, remembered):
+    for module in resizer, compiled:
+        monkeypatch.setattr(module, "REMEMBERED_SIZES", remembered)
+    sizes = [(20, 24), (21, 24), (23, 27), (22, 26), (40, 41), (23, 26), (20, 23), (22, 27), (41, 40)]
+    inputs = [random(2, 3, *size, seed=index) for index, size in enumerate(sizes)]
+    expected = [make_net(BRANCHES).forward(["sum"], data=x) for x in inputs]
+    net, kernels = make_net(BRANCHES), {}
+    del lowerings[:]
+    for index in [*range(len(sizes)), 3, 2, 8, 5, 0, 7, 4, 1]:
+        for name, got in net.forward(data=inputs[index]).items():
+            assert_close(got, expected[index][name], label=f"{name} at {sizes[index]}")
+        kernels[sizes[index]] = {id(kernel) for op in executor_of(net).last_ops() for kernel in op.kernels}
+    assert_close(net.blobs["sum"].data, expected[index]["sum"])
+    assert len(lowerings) == 1
+    assert bool(kernels[23, 27] & kernels[22, 26]) == bool(remembered)
 
 
 @pytest.mark.parametrize(

@@ -41,11 +41,15 @@ def reference(x, weights, bias, stride, pad, dilation, groups, transposed):
 
 def sweep_convolution(
     shape, outputs, window=1, stride=1, pad=0, dilation=1, groups=1, transposed=False, *,
-    fused=False, hardware=("gpu",), precision="fp32", tolerance=1e-5,
+    fused=False, hardware=("gpu",), precision="fp32", tolerance=1e-5, zeros=0.0,
 ):  # fmt: skip
-    """Check every candidate and return their labels. `fused` adds a residual and a PReLU as the epilogue."""
+    """Check every candidate and return their labels. `fused` adds a residual and a PReLU as the epilogue.
+
+    `zeros` is the share of the input that is zero.
+    """
     window, stride, pad, dilation = ((n, n) if isinstance(n, int) else n for n in (window, stride, pad, dilation))
     x, weights, bias = random(*shape), random(outputs, shape[1] // groups, *window, seed=1), random(outputs, seed=2)
+    x[random(*shape, low=0, high=1, seed=5) < zeros] = 0
     want = reference(x, weights, bias, stride, pad, dilation, groups, transposed)
     source, target = Tensor.new(shape), Tensor.new(want.shape)
     inputs, steps = {source: x}, ()

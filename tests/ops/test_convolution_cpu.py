@@ -1,5 +1,6 @@
 import pytest
 
+from ocl4dnn.runtime.discovery import open_device
 from tests.ops.convolutions import sweep_convolution
 
 KINDS = {
@@ -46,3 +47,20 @@ def test_work_is_split_without_gaps(shape, outputs):
 def test_half_storage(kind):
     shape, outputs, geometry = KINDS[kind]
     sweep_convolution(shape, outputs, **geometry, fused=True, hardware=(), precision="fp16", tolerance=2e-3)
+
+
+WITH_ZEROS = {
+    "pointwise": ((1, 150, 15, 16), 130, {}),
+    "window": ((2, 35, 6, 7), 70, {"window": (3, 2), "stride": (1, 2), "pad": (2, 1), "dilation": (2, 1)}),
+    "more_masks_than_fit": ((1, 520, 11, 11), 72, {"window": 5, "pad": 2}),
+    "inner_product": ((3, 1000, 1, 1), 300, {}),
+}
+
+
+@pytest.mark.parametrize("zeros", [0.5, 1.0])
+@pytest.mark.parametrize("kind", WITH_ZEROS)
+def test_zeros_are_skipped_without_loss(kind, zeros):
+    shape, outputs, geometry = WITH_ZEROS[kind]
+    hardware = ("avx512", "avx2", "neon") if kind == "pointwise" else ()
+    labels = sweep_convolution(shape, outputs, **geometry, fused=True, hardware=hardware, zeros=zeros)
+    assert any("cpu_sparse" in label for label in labels) or open_device().capabilities.is_gpu

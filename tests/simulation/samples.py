@@ -142,6 +142,7 @@ CONVOLUTIONS = {
     "1x1": sample(
         [convolution("num_output: 9 kernel_size: 1"), layer("PReLU")], (2, 6, 3, 3), hardware=("gpu", "avx2")
     ),
+    "after a ReLU": sample([RELU, convolution("num_output: 66 kernel_size: 2 pad: 1")], (1, 35, 1, 2)),
     "groups": sample(convolution("num_output: 6 group: 2 kernel_size: 2 dilation: 2 stride: 2"), (1, 6, 6, 5)),
     "depthwise": sample(convolution("num_output: 18 group: 18 kernel_size: 3 pad: 1"), (1, 18, 4, 5)),
     "half": sample(convolution("num_output: 9 kernel_size: 3 pad: 1"), (1, 9, 3, 3), precision="fp16", hardware=GPU),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from ocl4dnn.ops.base import Candidate, Launch
-from ocl4dnn.ops.convolution import cpu_depthwise, cpu_direct, cpu_picture, cpu_winograd
+from ocl4dnn.ops.convolution import cpu_depthwise, cpu_direct, cpu_picture, cpu_sparse, cpu_winograd
 from ocl4dnn.ops.convolution.cpu_tiles import tiles_for
 from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.pointwise import Pointwise
@@ -27,15 +27,17 @@ def _builders(op: ConvolutionSpec, device: Capabilities) -> Iterator[tuple[str, 
         yield "cpu_depthwise", cpu_depthwise.launch
     tiles = tiles_for(op, device)[:2]
     direct: list[tuple[str, Builder]] = [(f"cpu_{tile}", partial(cpu_direct.launch, tile=tile)) for tile in tiles]
-    winograd = [
-        (cpu_winograd.relative_cost(op, size, device), f"cpu_winograd{size}", size)
+    rivals: list[tuple[float, str, Builder]] = [
+        (cpu_winograd.relative_cost(op, size, device), f"cpu_winograd{size}", partial(cpu_winograd.launch, size=size))
         for size in (cpu_winograd.TILE_SIZES if device.winograd and cpu_winograd.fits(op) else ())
     ]
-    for cost, name, size in sorted(winograd):
+    if cpu_sparse.fits(op, device):
+        rivals.append((cpu_sparse.relative_cost(op, device), "cpu_sparse", cpu_sparse.launch))
+    for cost, name, builder in sorted(rivals):
         if cost >= 1:
             yield from direct
             direct = []
-        yield name, partial(cpu_winograd.launch, size=size)
+        yield name, builder
     yield from direct
 
 

@@ -5,16 +5,16 @@ import math
 from ocl4dnn.ops.base import Argument, Launch
 from ocl4dnn.ops.constant import filled
 from ocl4dnn.ops.convolution.cpu_tiles import (
-    CACHED_FLOATS,
     Tile,
     block_depth,
     item_count,
     packed_weights,
     padded_bias,
     program,
+    work_share,
 )
 from ocl4dnn.ops.convolution.spec import ConvolutionSpec
-from ocl4dnn.ops.tensor import Shape, Tensor, ceil_div, round_up
+from ocl4dnn.ops.tensor import Shape, Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 
 
@@ -33,7 +33,7 @@ def launch(op: ConvolutionSpec, device: Capabilities, tile: Tile) -> Launch:
         BORDER=op.transposed or any(op.pad),
         FLAT=flat,
     )
-    share = _share(op, pixels, blocks, tile, item_count(op, device))
+    share = work_share(op, pixels, blocks, tile, item_count(op, device))
     arguments: list[Argument] = [
         op.source,
         op.source.shape,
@@ -51,15 +51,3 @@ def launch(op: ConvolutionSpec, device: Capabilities, tile: Tile) -> Launch:
 def _pixel_strides(source: Tensor) -> Shape:
     _, _, height, width = source.shape
     return height * width * source.pitch, 1, width * source.pitch, source.pitch
-
-
-def _share(op: ConvolutionSpec, pixels: int, blocks: int, tile: Tile, items: int) -> tuple[int, int]:
-    """The pixels and blocks of one work-item. Cores divide whichever of weights and inputs is the larger."""
-    runs = ceil_div(op.source.size, CACHED_FLOATS) if blocks > 1 else 1
-    if math.prod(op.weights.shape) > max(op.source.size, CACHED_FLOATS):
-        parts = min(blocks, items)
-        runs = round_up(ceil_div(runs, 3), ceil_div(items, 2 * parts))
-    else:
-        runs = round_up(runs, items)
-        parts = min(blocks, ceil_div(items, ceil_div(pixels, tile.pixels)))
-    return round_up(ceil_div(pixels, runs), tile.pixels), ceil_div(blocks, parts)

@@ -8,7 +8,7 @@ from ocl4dnn.ops.base import Argument
 from ocl4dnn.ops.constant import Array, Derived, zero_padded
 from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.steps import CHANNEL_PADDING, epilogue
-from ocl4dnn.ops.tensor import Shape, Tensor, ceil_div
+from ocl4dnn.ops.tensor import Shape, Tensor, ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.memory import aligned_empty
 from ocl4dnn.runtime.programs import FLUSH_DENORMALS
@@ -73,15 +73,21 @@ def _ranked_tiles(weights: Shape, groups: int, registers: int, width: int) -> li
 
 
 def program(file: str, op: ConvolutionSpec, device: Capabilities, **defines: Any) -> tuple[Source, list[Argument]]:
-    """A kernel file with what all the CPU convolutions are specialised on, and the arguments of its epilogue."""
+    """A kernel file that is specialised on the op's window and epilogue, and the arguments of that epilogue."""
+    return program_for(file, op, device, (op.window, op.stride, op.dilation), defines)
+
+
+def program_for(
+    file: str, op: ConvolutionSpec, device: Capabilities, geometry: tuple[Shape, ...], defines: dict[str, Any]
+) -> tuple[Source, list[Argument]]:
+    """`geometry` is the window, stride and dilation, or empty if the kernel takes them as arguments."""
     generated, operands = epilogue(op.steps, device.vector_width)
-    geometry = op.window, op.stride, op.dilation
     return _source(file, generated, geometry, device.vector_width, op.target.ctype, **defines), operands
 
 
 @functools.lru_cache(1024)
 def _source(file: str, generated: str, geometry: tuple[Shape, ...], width: int, ctype: str, **defines: Any) -> Source:
-    for name, (y, x) in zip(("WINDOW", "STRIDE", "DILATION"), geometry, strict=True):
+    for name, (y, x) in zip(("WINDOW", "STRIDE", "DILATION"), geometry, strict=False):
         defines |= {f"{name}_Y": y, f"{name}_X": x}
     # Dead channels of real models decay to denormals, on which some processors are a hundred times slower.
     return specialise(file, generated=generated, options=(FLUSH_DENORMALS,), **defines, WIDTH=width, TARGET_TYPE=ctype)
@@ -95,16 +101,28 @@ def item_count(op: ConvolutionSpec, device: Capabilities) -> int:
     return max(1, min(4 * device.compute_units, op.flops // _LEAST_ITEM_FLOPS))
 
 
+def work_share(op: ConvolutionSpec, pixels: int, blocks: int, tile: Tile, items: int) -> tuple[int, int]:
+    """The pixels and blocks of one work-item. Cores divide whichever of weights and inputs is the larger."""
+    runs = ceil_div(op.source.size, CACHED_FLOATS) if blocks > 1 else 1
+    if math.prod(op.weights.shape) > max(op.source.size, CACHED_FLOATS):
+        parts = min(blocks, items)
+        runs = round_up(ceil_div(runs, 3), ceil_div(items, 2 * parts))
+    else:
+        runs = round_up(runs, items)
+        parts = min(blocks, ceil_div(items, ceil_div(pixels, tile.pixels)))
+    return round_up(ceil_div(pixels, runs), tile.pixels), ceil_div(blocks, parts)
+
+
 def packed_weights(op: ConvolutionSpec, tile: Tile) -> Tensor:
     depth = block_depth(op, tile.block)
     shape = ceil_div(op.target.shape[1], tile.block), *op.window, depth, tile.block
-    return Tensor.of(Derived(shape, _pack, (op.weights, op.groups, depth, tile.block)))
+    return Tensor.of(Derived(shape, pack, (op.weights, op.groups, depth, tile.block)))
 
 
-def _pack(weights: Array, groups: int, depth: int, block: int) -> Array:
+def pack(weights: Array, groups: int, depth: int, block: int, out: Array | None = None) -> Array:
     """Block x height x width x depth x outputs of the block. Where a block spans groups, the gaps hold zeros."""
     outputs, inputs, *window = weights.shape
-    packed = aligned_empty((ceil_div(outputs, block), *window, depth, block))
+    packed = aligned_empty((ceil_div(outputs, block), *window, depth, block)) if out is None else out
     size = outputs // groups
     for target, first in zip(packed, range(0, outputs, block), strict=True):
         end = min(first + block, outputs)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, TypeVar
 
 import numpy as np
@@ -37,6 +37,8 @@ class ConvolutionSpec(Op):
     """Deconvolution: input pixel `i` adds to output `i * stride - pad + tap * dilation`."""
     steps: tuple[Step, ...] = ()
     precision: str = "fp32"
+    rectified: bool = field(default=False, repr=False)
+    """The source comes from a ReLU, so much of it is zero. Only the choice of a kernel depends on this."""
 
     layout: ClassVar[Layout] = Layout.CHANNELS_LAST
 

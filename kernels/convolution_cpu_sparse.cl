@@ -1,0 +1,100 @@
+// Direct convolution between channels-last tensors that skips inputs of zero, as about half are after a ReLU.
+// A work-item owns a run of pixels by a run of blocks of output channels. A step is one tap and CHUNK input channels,
+// whose weights stay in the first cache while each pixel adds the products of its nonzero inputs.
+// Sums are made in the order of convolution_cpu.cl, so the results are the same.
+// Constants: TARGET_TYPE; WIDTH; VECTORS; CHUNK, 32 or 64; MOST_PIXELS, taken at a time; and MOST_MASKS.
+#include "cache_hints.h"
+#include "epilogue.h"
+#include "vectors.h"
+
+#define BLOCK (VECTORS * WIDTH)
+#define LINE 16  // floats in a cache line
+#define EACH_VECTOR(v) UNROLL for (int v = 0; v < VECTORS; ++v)
+#if CACHE_HINTS
+#define LOWEST_BIT(mask) __builtin_ctzl(mask)
+#else
+#define LOWEST_BIT(mask) popcount(~(mask) & ((mask) - 1))
+#endif
+
+INLINE uint sum_of_ints(ints v) { PASTE(FOLD_, WIDTH)(int, PLUS, v); }
+
+// A bit for each of the first `count` values, up to 32, that is not zero. Spare channels may leave bits after those.
+INLINE uint nonzero_bits(const global float *values, int count) {
+    ints bits = 0;
+    UNROLL for (int first = 0; first < 32; first += WIDTH) if (first < count)
+        bits |= (LOAD_ALIGNED(float, WIDTH, values + first) != 0.0f) & as_ints((uints)1 << as_uints(LANE + first));
+    return sum_of_ints(bits);
+}
+
+// The channels of a chunk that must be multiplied. `kept` has those that must be even if they are zero.
+INLINE ulong chunk_mask(const global float *values, int count, ulong kept) {
+    const ulong upper = CHUNK > 32 && count > 32 ? nonzero_bits(values + 32, count - 32) : 0;
+    return (nonzero_bits(values, count) | upper << 32 | kept) & (ULONG_MAX >> (64 - count));
+}
+
+// Weights are packed as block x height x width x depth x BLOCK, and followed by a value that is 0 if all are finite.
+CPU_KERNEL void sparse(TENSOR(const float, source), int4 source_shape, int source_pitch, TENSOR(TARGET_TYPE, target),
+                       int4 target_shape, int target_pitch, TENSOR(const float, weights), TENSOR(const float, bias),
+                       TENSOR(const float, zeros), int2 window, int2 stride, int2 dilation, int2 pad, int run,
+                       int2 share EPILOGUE_PARAMS) {
+    ulong masks[MOST_MASKS];
+    const global float *inputs[MOST_MASKS];
+    floats partial[MOST_PIXELS][VECTORS];
+    const int depth = source_shape.s1, outputs = target_shape.s1, chunks = CEIL_DIV(depth, CHUNK);
+    const int taps = window.s0 * window.s1, steps = taps * chunks, blocks = CEIL_DIV(outputs, BLOCK);
+    const int begin = get_global_id(1) * share.x;
+    const int end = min(begin + share.x, target_shape.s0 * target_shape.s2 * target_shape.s3);
+    const int first_block = get_global_id(0) * share.y, end_block = min(first_block + share.y, blocks);
+    const long block_size = (long)taps * depth * BLOCK;
+    const global float *weights_end = weights + blocks * block_size;
+    const ulong kept = *weights_end == 0.0f ? 0 : ULONG_MAX;  // zero times infinity is NaN
+
+    for (int first = begin; first < end; first += run) {
+        const int count = min(run, end - first);
+        for (int p = 0; p < count; ++p) {
+            uint image = first + p;
+            const int left = take_digit(&image, target_shape.s3) * stride.s1 - pad.s1;
+            const int top = take_digit(&image, target_shape.s2) * stride.s0 - pad.s0;
+            int place = p;
+            for (int tap_y = 0, y = top; tap_y < window.s0; ++tap_y, y += dilation.s0)
+                for (int tap_x = 0, x = left; tap_x < window.s1; ++tap_x, x += dilation.s1) {
+                    const bool exists = (uint)y < (uint)source_shape.s2 && (uint)x < (uint)source_shape.s3;
+                    const long cell = ((long)image * source_shape.s2 + y) * source_shape.s3 + x;
+                    const global float *values = exists ? source + source_offset + cell * source_pitch : zeros;
+                    _Pragma("nounroll") for (int channel = 0; channel < depth; channel += CHUNK, place += count) {
+                        inputs[place] = values + channel;
+                        masks[place] = chunk_mask(values + channel, min(CHUNK, depth - channel), kept);
+                    }
+                }
+        }
+        const int pace = count > 2 ? CEIL_DIV(CHUNK * BLOCK / LINE, count) : 0;
+        for (int block = first_block; block < end_block; ++block) {
+            const global float *factors = weights + block * block_size;
+            for (int step = 0; step < steps; ++step) {
+                const global float *next = factors + min(CHUNK, depth - step % chunks * CHUNK) * BLOCK, *ahead = next;
+                const int lines = weights_end - next >= pace * count * LINE ? pace : 0;
+                _Pragma("nounroll") for (int p = 0; p < count; ++p) {
+                    floats sums[VECTORS];
+                    if (step > 0) EACH_VECTOR(v) sums[v] = partial[p][v];
+                    else EACH_VECTOR(v) sums[v] = LOAD_ALIGNED(float, WIDTH, bias + block * BLOCK + v * WIDTH);
+                    _Pragma("nounroll") for (int line = 0; line < lines; ++line, ahead += LINE) PREFETCH(ahead);
+                    const global float *values = inputs[step * count + p];
+                    _Pragma("nounroll") for (ulong mask = masks[step * count + p]; mask; mask &= mask - 1) {
+                        const ulong channel = LOWEST_BIT(mask);
+                        const floats value = values[channel];
+                        const global float *row = factors + channel * BLOCK;
+                        EACH_VECTOR(v) sums[v] = fma(value, LOAD_ALIGNED(float, WIDTH, row + v * WIDTH), sums[v]);
+                    }
+                    if (step < steps - 1) EACH_VECTOR(v) partial[p][v] = sums[v];
+                    else EACH_VECTOR(v) {
+                        const int pixel = first + p, channel = block * BLOCK + v * WIDTH;
+                        if (channel >= outputs) break;
+                        global TARGET_TYPE *place = target + target_offset + (long)pixel * target_pitch + channel;
+                        STORE_ALIGNED(TARGET_TYPE, WIDTH, EPILOGUE(sums[v], pixel, channel), place);
+                    }
+                }
+                factors = next;
+            }
+        }
+    }
+}
