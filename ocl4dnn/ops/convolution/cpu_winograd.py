@@ -6,7 +6,7 @@ import numpy as np
 
 from ocl4dnn.ops.base import Argument, Launch
 from ocl4dnn.ops.constant import Array, Derived
-from ocl4dnn.ops.convolution.cpu_tiles import CACHED_FLOATS, Tile, padded_bias, program, tiles_for
+from ocl4dnn.ops.convolution.cpu_tiles import CACHED_FLOATS, Tile, padded_bias, program_for, tiles_for
 from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import Tensor, ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
@@ -63,13 +63,12 @@ def launch(op: ConvolutionSpec, device: Capabilities, size: int) -> Launch:
     chunk = min(share[0], round_up(ceil_div(share[0], ceil_div(share[0], longest)), tile.pixels))
     items = ceil_div(blocks, share[1]), ceil_div(tiles, share[0])
     scratch_size = chunk * (points * pitch + tile.width + (points + 1) * tile.block)
-    source, operands = program(
-        "convolution_cpu_winograd.cl", op, device, **tile.defines(device), TILE=size, NEAR=_NEAR, FAR=_FAR
-    )
+    defines = tile.defines(device) | {"TILE": size, "NEAR": _NEAR, "FAR": _FAR}
+    source, operands = program_for("convolution_cpu_winograd.cl", op, device, (), defines)
     packed = Derived((blocks, points, depth, tile.block), _transform_weights, (op.weights, size, tile.block))
     arguments: list[Argument] = [op.source, op.source.shape, op.source.pitch, op.target, op.target.shape]
     arguments += [op.target.pitch, Tensor.of(packed), padded_bias(op), Tensor.new((*items, scratch_size))]
-    arguments += [scratch_size, pitch, op.pad, grid, chunk, share, *operands]
+    arguments += [scratch_size, pitch, op.pad, op.dilation[::-1], grid, chunk, share, *operands]
     return Launch(source, "winograd", arguments, items, (1, 1))
 
 
