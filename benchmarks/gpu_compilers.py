@@ -4,6 +4,7 @@ python -m benchmarks.gpu_compilers --intel FOLDER --rocm FOLDER. `.ci/devices co
 """
 
 import argparse
+import itertools
 import re
 import subprocess
 import tempfile
@@ -27,13 +28,13 @@ from ocl4dnn.runtime.gpu_families import gpu_traits
 from ocl4dnn.runtime.source import Source
 
 GPUS = {
-    "tgllp": ("intel", 96),
-    "acm-g10": ("intel", 512),
-    "gfx906": ("amd", 60),
-    "gfx1030": ("amd", 80),
-    "gfx1100": ("amd", 96),
+    "tgllp": ("intel", 96, 16),
+    "acm-g10": ("intel", 512, 16),
+    "gfx906": ("amd", 60, 64),
+    "gfx1030": ("amd", 80, 32),
+    "gfx1100": ("amd", 96, 32),
 }
-"""The maker, and the compute units that its driver reports."""
+"""The maker, and the compute units and the size of sub-groups that its driver reports."""
 LAYERS = [
     (Pool(kernel_size=3, stride=2), [(16, 64, 112, 112)]),
     (Pool(kernel_size=2, stride=2, mask=True), [(16, 64, 112, 112)]),
@@ -60,18 +61,21 @@ def work(cases: Path) -> Iterator[tuple[list[Op], set[Storage]]]:
         )
 
 
-def programs(maker: str, units: int, cases: Path) -> dict[Source, tuple[str, set[str]]]:
-    """Each with its candidate's name and the kernels that are launched."""
+def programs(maker: str, units: int, lanes: int, cases: Path) -> dict[Source, tuple[str, set[str]]]:
+    """Those of the default plans in fp32, and all with shuffles. Each has its candidate's name and its kernels."""
     traits = {"has_fitted_costs": False, "sub_groups": maker == "intel", **gpu_traits(maker, units)}
+    traits |= {"sub_group_size": lanes, "half_arithmetic": True}
     device, found = (
         Capabilities(True, vector_width=4, vector_registers=16, max_group_size=256, local_memory=65536, **traits),
         {},
     )
-    for ops, external in work(cases):
-        for op in plan(ops, external, Memory(4), optimize=True, device=device):
-            candidate = next(op.candidates(device))
-            for launch in candidate.launches():
-                found.setdefault(launch.source, (candidate.name, set()))[1].add(launch.kernel)
+    for (ops, external), memory in itertools.product(work(cases), (Memory(4), Memory(8, "fp16"))):
+        for op in plan(ops, external, memory, optimize=True, device=device):
+            default, *others = op.candidates(device)
+            shuffles = [candidate for candidate in (default, *others) if candidate.name.startswith("shuffles")]
+            for candidate in [default] * (memory.precision == "fp32") + shuffles:
+                for launch in candidate.launches():
+                    found.setdefault(launch.source, (candidate.name, set()))[1].add(launch.kernel)
     return found
 
 
@@ -87,6 +91,7 @@ def compiled(gpu: str, options: argparse.Namespace, source: Source, kernels: set
                 f"-mcpu={gpu}",
                 f"--rocm-device-lib-path={next(options.rocm.rglob('bitcode'))}",
             ]
+            target += ["-cl-std=CL2.0"] * ("sub_group_" in source.text())
             text = run(["clang-19", "-x", "cl", "-O3", "-w", "-S", *target, "-o-", "in.cl"]).stdout.decode()
             parts = re.findall(r"(?s)\.amdhsa_kernel (\w+).*?; ScratchSize: (\d+).*?; Occupancy: (\d+)", text)
             own = [(int(scratch), int(waves)) for name, scratch, waves in parts if name in kernels]

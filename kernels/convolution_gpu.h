@@ -1,6 +1,6 @@
 // What the GPU convolution kernels share. PTX is 1 where inline PTX of compute capability 8.0 may be used.
 #include "common.h"
-#if PTX
+#if PTX || MATRIX_UNITS
 #include "convolution_gpu_ptx.h"
 #else
 #define COMPUTE_NOW(vector)

@@ -123,6 +123,11 @@ INLINE void fetch_vectors(Loader *loader, const Geometry *geometry, int chunk, l
         // Windows overlap, so they read the same lines again.
         if (READING == WINDOWS) start_cached_copy(to, from, bytes);
         else start_copy(to, from, bytes);
+#elif WIDTH == 8
+        ushort8 values = 0;
+        if (present) values = *(const global ushort8 *)from;
+        if (RAGGED) values &= as_ushort8((short8)(0, 1, 2, 3, 4, 5, 6, 7) < (short)min(tap.channels_left, 8));
+        loader->held_rows[pass] = as_uint4(values);
 #else
         uint4 values = 0;
         if (present) values = as_uint4(LOAD_ALIGNED(SOURCE_TYPE, 4, from));

@@ -6,6 +6,11 @@
 #define SUM_ROWS (OWN_ROWS / 8)
 #define SUM_VECTORS (OWN_COLUMNS / (4 * WIDTH))
 #define WARPS_ACROSS (COLUMNS / OWN_COLUMNS)
+#if WIDTH == 4
+#define ADD_PRODUCT add_tf32_product
+#else
+#define ADD_PRODUCT add_half_product
+#endif
 
 INLINE uint first_row_of(uint member) { return member / 32 / WARPS_ACROSS * OWN_ROWS; }
 INLINE uint first_column_of(uint member) { return member / 32 % WARPS_ACROSS * OWN_COLUMNS; }
@@ -23,14 +28,14 @@ INLINE void accumulate(float sums[SUM_ROWS][SUM_VECTORS][WIDTH], const local uin
         UNROLL for (int i = 0; i < OWN_ROWS / 16; ++i) rows[i] = load_fragment(first_row + i * 16 * CHUNKS);
         UNROLL for (int i = 0; i < OWN_ROWS / 16; ++i) {
             uint4 row = rows[i];
-            if (WIDTH == 4)
-                row = (uint4)(round_to_tf32(row.x), round_to_tf32(row.y), round_to_tf32(row.z), round_to_tf32(row.w));
+#if WIDTH == 4
+            row = (uint4)(round_to_tf32(row.x), round_to_tf32(row.y), round_to_tf32(row.z), round_to_tf32(row.w));
+#endif
             UNROLL for (int j = 0; j < OWN_COLUMNS / 8; ++j) {
                 float *upper = &sums[2 * i][2 * j / WIDTH][2 * j % WIDTH];
                 float *lower = &sums[2 * i + 1][2 * j / WIDTH][2 * j % WIDTH];
                 const uint2 column = j % 2 ? columns[j / 2].hi : columns[j / 2].lo;
-                if (WIDTH == 4) add_tf32_product(upper, lower, row, column);
-                else add_half_product(upper, lower, row, column);
+                ADD_PRODUCT(upper, lower, row, column);
             }
         }
     }

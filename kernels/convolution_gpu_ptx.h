@@ -1,4 +1,5 @@
-// Instructions of NVIDIA GPUs, from compute capability 8.0 on, that OpenCL C has no words for.
+// Instructions of NVIDIA GPUs, that OpenCL C has no words for.
+// Without PTX, which stands for compute capability 8.0, there is only what Turing has for products of halves.
 
 #define LOCAL_ADDRESS(pointer) ((uint)(size_t)(pointer))
 
@@ -12,6 +13,7 @@ INLINE float2 computed2(float2 vector) {
 INLINE float4 computed4(float4 vector) { return (float4)(computed2(vector.lo), computed2(vector.hi)); }
 INLINE float8 computed8(float8 vector) { return (float8)(computed4(vector.lo), computed4(vector.hi)); }
 
+#if PTX
 // Starts a copy of sixteen bytes that passes no register. Those after the first `bytes` become zeros and are not read.
 INLINE void start_copy(local uint4 *to, const global void *from, int bytes) {
     __asm__ volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
@@ -26,6 +28,7 @@ INLINE void start_cached_copy(local uint4 *to, const global void *from, int byte
 
 #define CLOSE_COPY_BATCH() __asm__ volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPY_BATCHES(still_open) __asm__ volatile("cp.async.wait_group %0;" ::"n"(still_open) : "memory")
+#endif
 
 // Four blocks of 8 rows by 16 bytes. Lane `i` names row `i % 8` of block `i / 8`, and gets word `i` of each block.
 INLINE uint4 load_fragment(const local uint4 *row) {
@@ -45,8 +48,23 @@ INLINE uint4 load_fragment(const local uint4 *row) {
                          : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])                       \
                          : "r"(rows.x), "r"(rows.y), "r"(rows.z), "r"(rows.w), "r"(columns.x), "r"(columns.y)); \
     }
+#if PTX
 DEFINE_PRODUCT(add_half_product, "m16n8k16.row.col.f32.f16.f16.f32")
 DEFINE_PRODUCT(add_tf32_product, "m16n8k8.row.col.f32.tf32.tf32.f32")
+#else
+// Turing's product is half as deep. Its operands are the first or the second half of the deeper one's.
+INLINE void add_shallow_product(float *upper, float *lower, uint2 rows, uint columns) {
+    __asm__ volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32"
+                     " {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                     : "+f"(upper[0]), "+f"(upper[1]), "+f"(lower[0]), "+f"(lower[1])
+                     : "r"(rows.x), "r"(rows.y), "r"(columns));
+}
+
+INLINE void add_half_product(float *upper, float *lower, uint4 rows, uint2 columns) {
+    add_shallow_product(upper, lower, rows.lo, columns.x);
+    add_shallow_product(upper, lower, rows.hi, columns.y);
+}
+#endif
 
 // The matrix units would cut the low bits off, and that bias adds up from layer to layer.
 INLINE uint round_to_tf32(uint bits) {

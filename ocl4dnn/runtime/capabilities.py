@@ -16,6 +16,9 @@ class Capabilities:
     local_memory: int
     sub_groups: bool = False
     """The `sub_group_*` built-ins."""
+    sub_group_size: int = 0
+    """The lanes of a sub-group, where the driver says or lets us choose."""
+    half_arithmetic: bool = False
     prefetch: bool = False
     """Whether `__builtin_prefetch` reaches a real processor."""
     ptx_level: int = 0
@@ -25,7 +28,8 @@ class Capabilities:
     most_sums: int = 64
     largest_team: int = 256
     local_per_item: int = 1024
-    """These three are a GPU's: see gpu_families.py."""
+    shuffle_rate: int = 0
+    """These four are a GPU's: see gpu_families.py."""
     has_fitted_costs: bool = True
     """Whether the tiles' costs were measured on such a GPU. If not, the tuner is offered all tiles."""
     winograd: bool = True

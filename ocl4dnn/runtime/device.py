@@ -12,7 +12,7 @@ import pyopencl as cl
 
 from ocl4dnn.errors import Error, OutOfMemory
 from ocl4dnn.runtime.capabilities import Capabilities
-from ocl4dnn.runtime.gpu_families import gpu_traits
+from ocl4dnn.runtime.gpu_families import gpu_traits, ptx_level
 from ocl4dnn.runtime.internals import keep_invokers_in_memory
 from ocl4dnn.runtime.other_caches import POCL
 from ocl4dnn.runtime.process import claim_process, keeping_signal_handlers
@@ -123,21 +123,34 @@ def _capabilities(device: cl.Device) -> Capabilities:
     extensions = device.extensions.split()
     gpu = is_gpu(device)
     width = 4 if gpu else min(max(device.native_vector_width_float, 4), 16)
-    has_ptx = "cl_nv_device_attribute_query" in extensions
-    ptx_level = device.compute_capability_major_nv * 10 + device.compute_capability_minor_nv if has_ptx else 0
+    level = 0
+    if "cl_nv_device_attribute_query" in extensions:
+        level = ptx_level(device.name, device.compute_capability_major_nv, device.compute_capability_minor_nv)
+    sub_groups = "cl_khr_subgroups" in extensions or "cl_intel_subgroups" in extensions
     units = device.max_compute_units
     traits: Any = gpu_traits(device.vendor, units) if gpu else {"compute_units": min(units, usable_cores())}
     return Capabilities(
         is_gpu=gpu,
         **traits,
-        has_fitted_costs=not gpu or ptx_level == _FITTED_PTX_LEVEL,
+        has_fitted_costs=not gpu or level == _FITTED_PTX_LEVEL,
         vector_width=width,
         vector_registers=32 if width == 16 or platform.machine().lower() in ("aarch64", "arm64") else 16,
         max_group_size=min(device.max_work_group_size, device.max_work_item_sizes[0]),
         local_memory=device.local_mem_size,
-        sub_groups="cl_khr_subgroups" in extensions or "cl_intel_subgroups" in extensions,
+        sub_groups=sub_groups,
+        sub_group_size=_sub_group_size(device, extensions) if sub_groups else 0,
+        half_arithmetic="cl_khr_fp16" in extensions,
         prefetch=device.type & ~cl.device_type.DEFAULT == cl.device_type.CPU
         and device.platform.name in _CLANG_RUNTIMES,
-        ptx_level=ptx_level,
+        ptx_level=level,
         exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
     )
+
+
+def _sub_group_size(device: cl.Device, extensions: list[str]) -> int:
+    if "cl_intel_required_subgroup_size" in extensions:
+        return 16  # the one size that all of Intel's devices offer
+    if "cl_amd_device_attribute_query" in extensions:
+        with contextlib.suppress(cl.Error, AttributeError):
+            return int(device.wavefront_width_amd)
+    return 0

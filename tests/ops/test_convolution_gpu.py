@@ -17,6 +17,7 @@ from ocl4dnn.plan.layout import Memory
 from ocl4dnn.runtime import source
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.runtime.gpu_families import gpu_traits, ptx_level
 from ocl4dnn.tuning import sweep
 from tests.ops.convolutions import sweep_convolution
 
@@ -136,16 +137,33 @@ def test_each_tile_in_ptx(check, reading, precision):
     check(" ".join(f"{tile.name}$" for tile in fitting), READINGS[reading], precision)
 
 
-@pytest.mark.parametrize(("precision", "pattern"), [("tf32", "mma_16x32x64$"), ("fp16", "mma_16x32x128$")])
-def test_ptx_kernels_by_emulation(check, monkeypatch, precision, pattern):
+@pytest.mark.parametrize(
+    ("level", "precision", "pattern"),
+    [(80, "tf32", "mma_16x32x64$"), (80, "fp16", "mma_16x32x128$"), (75, "fp16", "mma_16x32x128$")],
+)
+def test_ptx_kernels_by_emulation(check, monkeypatch, level, precision, pattern):
     device = open_device()
     if device.capabilities.is_gpu or "cl_intel_required_subgroup_size" not in device.handle.extensions:
         pytest.skip("needs Intel's CPU runtime, for sub-groups of 32")
     read, emulation = source._read, Path(__file__).with_name("ptx_emulation.h").read_text(encoding="utf-8")
     monkeypatch.setattr(source, "_read", lambda file: emulation if file == "convolution_gpu_ptx.h" else read(file))
     monkeypatch.setattr(Tile, "fits", lambda tile, device: True)
-    monkeypatch.setitem(sweep.HARDWARE, "gpu", {**sweep.HARDWARE["gpu"], "ptx_level": 80})
+    monkeypatch.setitem(sweep.HARDWARE, "gpu", {**sweep.HARDWARE["gpu"], "ptx_level": level})
     check(pattern, layer((1, 45, 5, 7), 37, window=3, pad=1, dilation=(1, 2)), precision)
+
+
+@pytest.mark.parametrize(
+    ("lanes", "precision", "halves"),
+    [(16, "fp32", False), (32, "fp16", False), (16, "fp16", True), (64, "fp32", False)],
+)
+def test_shuffles(check, monkeypatch, lanes, precision, halves):
+    own = open_device().capabilities
+    if not own.sub_group_size or (halves and not own.half_arithmetic):
+        pytest.skip("needs Intel's or AMD's sub-groups")
+    changes = {"shuffle_rate": 1, "sub_group_size": lanes, "half_arithmetic": halves}
+    monkeypatch.setitem(sweep.HARDWARE, "gpu", sweep.HARDWARE["gpu"] | changes)
+    geometry = {"window": (2, 3), "stride": (1, 2), "pad": (2, 1), "dilation": (2, 1), "fused": True}
+    check("shuffles_8x2 shuffles_4x4", layer((2, 37, 5, 7), 4 * lanes + 5, **geometry), precision)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -159,6 +177,7 @@ def test_shipped_tiles_are_well_formed(family):
 
 H100 = Capabilities(True, 132, 4, 16, max_group_size=1024, local_memory=49152, ptx_level=90)
 OLDER = replace(H100, ptx_level=86)
+ARC = replace(H100, ptx_level=0, sub_group_size=16, **gpu_traits("Intel", 512))
 MODEST = Capabilities(True, 4, 4, 16, max_group_size=64, local_memory=16384)
 
 
@@ -180,6 +199,10 @@ def names(device, batch, inputs, size, outputs, window=1, groups=1, precision="f
         ("direct", (H100, 32, 128, 56, 128, 3, 32)),
         ("mma", (OLDER, 64, 256, 14, 256, 3, 1, "fp16")),
         ("gemm", (replace(H100, ptx_level=75), 64, 256, 14, 256, 1, 1, "tf32")),
+        ("mma", (replace(H100, ptx_level=ptx_level("Tesla T4", 7, 5)), 64, 256, 14, 256, 3, 1, "fp16")),
+        ("gemm", (replace(H100, ptx_level=ptx_level("NVIDIA GeForce GTX 1650", 7, 5)), 64, 256, 14, 256, 1, 1, "fp16")),
+        ("shuffles", (ARC, 16, 256, 28, 256)),
+        ("gemm_[28]x", (ARC, 1, 25088, 1, 4096)),
     ],
 )
 def test_the_first_candidate_suits_the_shape_and_the_device(pattern, arguments):

@@ -4,12 +4,18 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from ocl4dnn.ops.base import Candidate
-from ocl4dnn.ops.convolution import gpu_direct, gpu_gemm, gpu_winograd
+from ocl4dnn.ops.convolution import gpu_direct, gpu_gemm, gpu_shuffles, gpu_winograd
 from ocl4dnn.ops.convolution.gpu_program import Offer
 from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.runtime.capabilities import Capabilities
 
-_KINDS = (gpu_direct.depthwise_offers, gpu_gemm.offers, gpu_winograd.offers, gpu_direct.direct_offers)
+_KINDS = (
+    gpu_direct.depthwise_offers,
+    gpu_gemm.offers,
+    gpu_winograd.offers,
+    gpu_direct.direct_offers,
+    gpu_shuffles.offers,
+)
 _CONTENDERS = 10
 _HOPELESS = 2
 """An offer that is expected to take this many times as long as the best is not worth a try."""

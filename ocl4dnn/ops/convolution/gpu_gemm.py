@@ -10,7 +10,15 @@ from ocl4dnn.ops.base import Argument, Launch, per_element
 from ocl4dnn.ops.constant import filled
 from ocl4dnn.ops.convolution.gpu_costs import EXTRA_LAUNCH_TIME, stream_time
 from ocl4dnn.ops.convolution.gpu_product import SCALARS, Product, packed_weights, product_of
-from ocl4dnn.ops.convolution.gpu_program import Offer, axis_defines, divisor, has_ptx, padded_bias, program
+from ocl4dnn.ops.convolution.gpu_program import (
+    Offer,
+    axis_defines,
+    divisor,
+    has_half_matrix_units,
+    has_ptx,
+    padded_bias,
+    program,
+)
 from ocl4dnn.ops.convolution.gpu_tiles import PORTABLE, Tile, tiles
 from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import ITEM_SIZES, Tensor, ceil_div
@@ -32,7 +40,7 @@ class Filter(NamedTuple):
 
 def family_of(op: ConvolutionSpec, device: Capabilities) -> tuple[str, Product] | None:
     """The best family of tiles that can compute the op."""
-    if has_ptx(device) and op.precision == "fp16" and (product := product_of(op, 8)):
+    if has_half_matrix_units(device) and op.precision == "fp16" and (product := product_of(op, 8)):
         return "fp16", product
     family = op.precision if has_ptx(device) and op.precision != "fp16" else PORTABLE
     return (family, product) if (product := product_of(op, 4)) else None

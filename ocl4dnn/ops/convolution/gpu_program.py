@@ -25,6 +25,10 @@ def has_ptx(device: Capabilities) -> bool:
     return device.ptx_level >= 80
 
 
+def has_half_matrix_units(device: Capabilities) -> bool:
+    return device.ptx_level >= 75
+
+
 def program(
     file: str,
     steps: Sequence[Step],

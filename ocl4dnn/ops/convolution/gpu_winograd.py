@@ -16,6 +16,7 @@ from ocl4dnn.ops.convolution.gpu_program import (
     axis_defines,
     block_counts,
     divisor,
+    has_half_matrix_units,
     has_ptx,
     padded_bias,
     program,
@@ -37,7 +38,8 @@ _WIDTH = 2
 def block_sizes(op: ConvolutionSpec, device: Capabilities) -> tuple[int, ...]:
     """There are none for matrix units, whose rounding the transforms would magnify."""
     plain = op.groups == 1 and op.stride == (1, 1) and not op.transposed and device.winograd
-    if not plain or min(op.weights.shape[:2]) < _LEAST_CHANNELS or (has_ptx(device) and op.precision != "fp32"):
+    on_matrix_units = {"tf32": has_ptx(device), "fp16": has_half_matrix_units(device)}.get(op.precision)
+    if not plain or min(op.weights.shape[:2]) < _LEAST_CHANNELS or on_matrix_units:
         return ()
     # A transform holds all points of its block in registers.
     return tuple(block for block in _BLOCKS.get(op.window, ()) if (block + op.window[0] - 1) ** 2 <= device.most_sums)
