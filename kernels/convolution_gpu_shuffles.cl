@@ -35,7 +35,7 @@ INLINE void add_step(VECTOR(WIDTH) sums[PIXELS], const Value inputs[PIXELS], con
 #endif
     UNROLL for (int lane = 0; lane < STEP; ++lane) {
         const Values factors = weights[lane * LANES];
-        EACH_PIXEL(p) part[p] += sub_group_broadcast(inputs[p], lane) * factors;
+        EACH_PIXEL(p) part[p] = fma((Values)sub_group_broadcast(inputs[p], lane), factors, part[p]);
     }
     if (HALVES) EACH_PIXEL(p) sums[p] += PASTE(convert_float, WIDTH)(part[p]);
 }

@@ -158,12 +158,13 @@ def test_ptx_kernels_by_emulation(check, monkeypatch, level, precision, pattern)
 )
 def test_shuffles(check, monkeypatch, lanes, precision, halves):
     own = open_device().capabilities
-    if not own.sub_group_size or (halves and not own.half_arithmetic):
-        pytest.skip("needs Intel's or AMD's sub-groups")
+    if own.is_gpu or not own.sub_group_size or (halves and not own.half_arithmetic):
+        pytest.skip("needs Intel's CPU runtime, for sub-groups of any size")
     changes = {"shuffle_rate": 1, "sub_group_size": lanes, "half_arithmetic": halves}
     monkeypatch.setitem(sweep.HARDWARE, "gpu", sweep.HARDWARE["gpu"] | changes)
     geometry = {"window": (2, 3), "stride": (1, 2), "pad": (2, 1), "dilation": (2, 1), "fused": True}
-    check("shuffles_8x2 shuffles_4x4", layer((2, 37, 5, 7), 4 * lanes + 5, **geometry), precision)
+    patterns = "shuffles_6x2" if halves else "shuffles_8x2 shuffles_4x4"
+    check(patterns, layer((2, 37, 5, 7), 4 * lanes + 5, **geometry), precision)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -16,8 +16,8 @@ from ocl4dnn.ops.tensor import Tensor, ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
 
 _STEP = 16
-_BLOCKS = ((8, 2), (4, 4))
-"""The pixels and channels of a work-item."""
+_BLOCKS, _HALF_BLOCKS = ((8, 2), (4, 4)), ((6, 2),)
+"""The pixels and channels of a work-item. With halves, Intel's compiler spills on larger ones."""
 _INPUT_TIME = 0.06
 """Microseconds that a sub-group needs for one input of each pixel, if it has its lanes to itself."""
 _HALVES_GAIN = 1.5
@@ -30,7 +30,7 @@ def offers(op: ConvolutionSpec, device: Capabilities) -> Iterator[Offer]:
         return
     halves = device.half_arithmetic and op.source.dtype == op.target.dtype == "float16"
     depth, rate = math.prod(op.window) * round_up(inputs, _STEP), device.shuffle_rate * (_HALVES_GAIN if halves else 1)
-    for rank, (pixels, width) in enumerate(_BLOCKS if lanes <= device.max_group_size else ()):
+    for rank, (pixels, width) in enumerate(_HALF_BLOCKS if halves else _BLOCKS):
         sums = round_up(op.target.size // outputs, pixels) * round_up(outputs, lanes * width)
         throughput = sums * depth / device.compute_units / rate * (1 + 0.1 * rank)
         cost = blend(throughput, depth * _INPUT_TIME, stream_time(traffic(op), device))
