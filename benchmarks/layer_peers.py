@@ -88,13 +88,8 @@ def opencv(work: Work, inputs: list[Any]) -> Contestant:
 
     if work.kind == "ROIAlign" or not work.is_plain:
         raise NotImplementedError("it has no such layer")
-    layer, names = work.layer(None), ["x", "rois"][: len(inputs)]
-    if work.is_pooling:
-        layer.param.ClearField("dilation")
-    blobs = [f'bottom: "{name}"' for name in names] + ['top: "y"'] + ['top: "mask"'] * work.mask
-    text = "".join(f'input: "{name}" ' for name in names) + f'layer {{ name: "y" {" ".join(blobs)} {layer.message} }}'
-    net = cv2.dnn.readNetFromCaffe(np.frombuffer(text.encode(), np.uint8))
-    for name, array in zip(names, inputs, strict=True):
+    net = cv2.dnn.readNetFromCaffe(np.frombuffer(work.prototxt(), np.uint8))
+    for name, array in zip(work.bottoms, inputs, strict=True):
         net.setInput(array, name)
     return Contestant(net.forward, net.forward)
 

@@ -76,6 +76,19 @@ class Work:
             return Softmax(axis=layout.index("C"), device=device)
         return Pool(layout=layout, device=device, **self.options)
 
+    @property
+    def bottoms(self) -> list[str]:
+        return ["x", "rois"][: 1 + bool(self.rois)]
+
+    def prototxt(self) -> bytes:
+        """A net of this one layer, whose first top is "y". A plain one has no field that OpenCV lacks."""
+        layer = self.layer(None)
+        if self.is_pooling and self.dilation == 1:
+            layer.param.ClearField("dilation")
+        blobs = [f'bottom: "{name}"' for name in self.bottoms] + ['top: "y"'] + ['top: "mask"'] * self.mask
+        inputs = "".join(f'input: "{name}" ' for name in self.bottoms)
+        return f'{inputs}layer {{ name: "y" {" ".join(blobs)} {layer.message} }}'.encode()
+
     def expected_ends(self, x: Any, rois: Any = None) -> list[Any]:
         if self.kind == "ROI MAX":
             return [roi_reference.pool(x, rois[ENDS], (BINS, BINS), SCALE, "MAX")[0]]

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pyopencl.array
 
+import ocl4dnn
 from benchmarks.layer_peers import CPU_PEERS, GPU_PEERS, Contestant
 from benchmarks.layer_work import BINS, ENDS, SCALE, Work, table
 from benchmarks.layer_yardsticks import BARE_LAUNCH, Yardsticks, race
@@ -22,6 +23,7 @@ from ocl4dnn.runtime.discovery import open_device
 from tests.harness import assert_close
 
 OURS, HALF, LAST, GRID, LATER = "ocl4dnn", "fp16", "NHWC", "Fixed grid", "Checked later"
+IN_NET, FED = "As a net", "Net, with the copy"
 _LEAST_AGREEMENT = 0.99  # some peers move a few ROI bin edges
 
 
@@ -35,10 +37,9 @@ class Result:
     def share(self) -> float:
         return self.copy_seconds / self.times[OURS]
 
-    @property
-    def speedup(self) -> float:
+    def speedup(self, ours: str = OURS) -> float:
         peers = [seconds for name, seconds in self.times.items() if name in CPU_PEERS | GPU_PEERS]
-        return min(peers, default=np.nan) / self.times[OURS]
+        return min(peers, default=np.nan) / self.times.get(ours, np.nan)
 
 
 def ours(
@@ -58,6 +59,16 @@ def ours(
     return contestant, sum(array.nbytes for array in (*arrays, *tops))
 
 
+def as_nets(work: Work, inputs: list[Any], queue: Any) -> dict[str, Contestant]:
+    """A net of the one layer: with the input in its blob, as OpenCV is timed, and with a copy into the blob."""
+    net, feeds = ocl4dnn.Net(work.prototxt(), device=queue), dict(zip(work.bottoms, inputs, strict=True))
+
+    def fed() -> Any:
+        return net.forward(**feeds)["y"]
+
+    return {IN_NET: Contestant(net.forward, fed), FED: Contestant(fed, fed)}
+
+
 def measure(work: Work, device: Device, yardsticks: Yardsticks, rounds: int) -> tuple[dict[str, float], int]:
     inputs, queue = work.inputs(), yardsticks.queue
     own, nbytes = ours(work, inputs, device, queue)
@@ -72,6 +83,8 @@ def measure(work: Work, device: Device, yardsticks: Yardsticks, rounds: int) -> 
             others[LAST] = ours(work, inputs, device, queue, "NHWC")[0]
     elif device.capabilities.is_gpu:
         others[LATER] = ours(work, inputs, device, queue, check="later")[0]
+    if work.dtype == "float32" and not device.capabilities.is_gpu:
+        others |= as_nets(work, inputs, queue)
     for name, make in (GPU_PEERS if device.capabilities.is_gpu else CPU_PEERS).items():
         try:
             others[name] = make(work, inputs)
@@ -113,7 +126,7 @@ def plot(results: dict[str, Result], title: str, path: Path) -> None:
 
     figure = Figure(figsize=(9, 1.1 + 0.26 * len(results)), layout="constrained")
     left, right = figure.subplots(ncols=2, sharey=True)
-    left.bar_label(left.barh(list(results), [result.speedup for result in results.values()]), fmt="%.1fx", padding=2)
+    left.bar_label(left.barh(list(results), [result.speedup() for result in results.values()]), fmt="%.1fx", padding=2)
     shares = [100 * result.share for result in results.values()]
     right.bar_label(right.barh(list(results), shares, color="tab:green"), fmt="%.0f%%", padding=2)
     for axes, label, mark in ((left, "Speed over the fastest peer", 1), (right, "Share of copy bandwidth", 100)):
@@ -143,7 +156,7 @@ def main() -> None:
         for work in (work for work in works if work.dtype == "float32"):
             print_row([work.name, f"{backward_share(work, device, yardsticks, options.rounds) / bandwidth:.0%}"])
         return
-    columns = [OURS, *(GPU_PEERS if on_gpu else CPU_PEERS), HALF, LAST, GRID, *[LATER] * on_gpu]
+    columns = [OURS, *(GPU_PEERS if on_gpu else CPU_PEERS), HALF, LAST, GRID, *([LATER] if on_gpu else [IN_NET, FED])]
     print_row(["Work", "Speed-up", "Of copy", *columns])
     print_row(["---"] * (3 + len(columns)))
     results = {}
@@ -154,13 +167,14 @@ def main() -> None:
         print_row(
             [
                 work.name,
-                "–" if np.isnan(result.speedup) else f"{result.speedup:.2f}x",
+                "–" if np.isnan(result.speedup()) else f"{result.speedup():.2f}x",
                 f"{result.share:.0%}",
                 *milliseconds,
             ]
         )
-    if speedups := [result.speedup for result in results.values() if not np.isnan(result.speedup)]:
-        print(f"\nGeometric mean: {statistics.geometric_mean(speedups):.2f}x")
+    for column in OURS, IN_NET, FED:
+        if speedups := [ratio for result in results.values() if not np.isnan(ratio := result.speedup(column))]:
+            print(f"\n{column}: geometric mean {statistics.geometric_mean(speedups):.2f}x, least {min(speedups):.2f}x")
     overheads = yardsticks.call_overheads()
     for name, seconds in overheads.items():
         print(f"Host time for {name}: {seconds * 1e6:.1f} µs, or {seconds / overheads[BARE_LAUNCH]:.1f} launches")

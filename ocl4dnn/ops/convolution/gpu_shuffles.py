@@ -26,7 +26,8 @@ _HALVES_GAIN = 1.5
 def offers(op: ConvolutionSpec, device: Capabilities) -> Iterator[Offer]:
     outputs, inputs = op.weights.shape[:2]
     lanes = device.sub_group_size
-    if op.groups > 1 or op.transposed or inputs < _STEP or not (device.shuffle_rate and lanes >= _STEP):
+    has_shuffles = device.shuffle_rate and _STEP <= lanes <= device.max_group_size
+    if op.groups > 1 or op.transposed or inputs < _STEP or not has_shuffles:
         return
     halves = device.half_arithmetic and op.source.dtype == op.target.dtype == "float16"
     depth, rate = math.prod(op.window) * round_up(inputs, _STEP), device.shuffle_rate * (_HALVES_GAIN if halves else 1)

@@ -9,7 +9,8 @@ from ocl4dnn.ops.softmax.lines import Lines
 from ocl4dnn.ops.tensor import ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
 
-_ROOM_VECTORS = 2304
+_ROOM_FLOATS = 36864
+"""On a worker thread's stack. A row that is longer has its exponentials computed twice."""
 _STRIP_VECTORS = 64
 _LEAST_STRIP_VECTORS = 4
 _SHORT_ROW_VECTORS = 2
@@ -21,20 +22,24 @@ def candidates(lines: Lines, device: Capabilities) -> Iterator[Candidate]:
     has_rows = lines.are_rows and lines.length >= width
     if has_rows and lines.length > _SHORT_ROW_VECTORS * width:
         yield rows
-    if lines.are_columns and lines.inner >= width and _vectors_in_room(lines) > _LEAST_STRIP_VECTORS:
+    if lines.are_columns and lines.inner >= width and _vectors_in_room(lines, device) > _LEAST_STRIP_VECTORS:
         yield Candidate("cpu_columns", partial(_columns, lines, device))
-    if lines.length <= _ROOM_VECTORS:
+    if lines.length <= _room(device):
         yield Candidate("cpu_gathered", partial(_by_lines, lines, device, "softmax_gathered", width))
     if has_rows and lines.length <= _SHORT_ROW_VECTORS * width:
         yield rows
 
 
-def _vectors_in_room(lines: Lines) -> int:
-    return _ROOM_VECTORS // (lines.length + 2 + lines.log)
+def _room(device: Capabilities) -> int:
+    return _ROOM_FLOATS // device.vector_width
+
+
+def _vectors_in_room(lines: Lines, device: Capabilities) -> int:
+    return _room(device) // (lines.length + 2 + lines.log)
 
 
 def _launches(lines: Lines, device: Capabilities, kernel: str, share: int, items: int) -> list[Launch]:
-    source = lines.program("softmax_cpu.cl", WIDTH=device.vector_width, ROOM=_ROOM_VECTORS, CACHE_HINTS=device.prefetch)
+    source = lines.program("softmax_cpu.cl", WIDTH=device.vector_width, ROOM=_room(device), CACHE_HINTS=device.prefetch)
     arguments = [*lines.arguments(), share, outgrows_cache(lines.source, lines.target)]
     return [Launch(source, kernel, arguments, (items,), (1,))]
 
@@ -45,6 +50,6 @@ def _by_lines(lines: Lines, device: Capabilities, kernel: str, at_once: int) -> 
 
 
 def _columns(lines: Lines, device: Capabilities) -> list[Launch]:
-    strip = min(_vectors_in_room(lines) - 1, _STRIP_VECTORS)
+    strip = min(_vectors_in_room(lines, device) - 1, _STRIP_VECTORS)
     strips = ceil_div(lines.inner // device.vector_width, strip)
     return _launches(lines, device, "softmax_columns", strip + 1, lines.source.shape[0] * strips)
