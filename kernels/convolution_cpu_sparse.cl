@@ -38,7 +38,7 @@ CPU_KERNEL void sparse(TENSOR(const float, source), int4 source_shape, int sourc
                        TENSOR(const float, zeros), int2 window, int2 stride, int2 dilation, int2 pad, int run,
                        int2 share EPILOGUE_PARAMS) {
     ulong masks[MOST_MASKS];
-    const global float *inputs[MOST_MASKS];
+    int starts[MOST_MASKS];  // of each mask's values in the source, or -1 for padding
     floats partial[MOST_PIXELS][VECTORS];
     const int depth = source_shape.s1, outputs = target_shape.s1, chunks = CEIL_DIV(depth, CHUNK);
     const int taps = window.s0 * window.s1, steps = taps * chunks, blocks = CEIL_DIV(outputs, BLOCK);
@@ -48,6 +48,7 @@ CPU_KERNEL void sparse(TENSOR(const float, source), int4 source_shape, int sourc
     const long block_size = (long)taps * depth * BLOCK;
     const global float *weights_end = weights + blocks * block_size;
     const ulong kept = *weights_end == 0.0f ? 0 : ULONG_MAX;  // zero times infinity is NaN
+    source += source_offset;
 
     for (int first = begin; first < end; first += run) {
         const int count = min(run, end - first);
@@ -59,10 +60,10 @@ CPU_KERNEL void sparse(TENSOR(const float, source), int4 source_shape, int sourc
             for (int tap_y = 0, y = top; tap_y < window.s0; ++tap_y, y += dilation.s0)
                 for (int tap_x = 0, x = left; tap_x < window.s1; ++tap_x, x += dilation.s1) {
                     const bool exists = (uint)y < (uint)source_shape.s2 && (uint)x < (uint)source_shape.s3;
-                    const long cell = ((long)image * source_shape.s2 + y) * source_shape.s3 + x;
-                    const global float *values = exists ? source + source_offset + cell * source_pitch : zeros;
+                    const uint start = ((image * source_shape.s2 + y) * source_shape.s3 + x) * source_pitch;
+                    const global float *values = exists ? source + start : zeros;
                     _Pragma("nounroll") for (int channel = 0; channel < depth; channel += CHUNK, place += count) {
-                        inputs[place] = values + channel;
+                        starts[place] = exists ? start + channel : -1;
                         masks[place] = chunk_mask(values + channel, min(CHUNK, depth - channel), kept);
                     }
                 }
@@ -78,7 +79,8 @@ CPU_KERNEL void sparse(TENSOR(const float, source), int4 source_shape, int sourc
                     if (step > 0) EACH_VECTOR(v) sums[v] = partial[p][v];
                     else EACH_VECTOR(v) sums[v] = LOAD_ALIGNED(float, WIDTH, bias + block * BLOCK + v * WIDTH);
                     _Pragma("nounroll") for (int line = 0; line < lines; ++line, ahead += LINE) PREFETCH(ahead);
-                    const global float *values = inputs[step * count + p];
+                    const int start = starts[step * count + p];
+                    const global float *values = start < 0 ? zeros : source + start;
                     _Pragma("nounroll") for (ulong mask = masks[step * count + p]; mask; mask &= mask - 1) {
                         const ulong channel = LOWEST_BIT(mask);
                         const floats value = values[channel];

@@ -71,7 +71,8 @@ def _times(function: Function, derivative: str) -> tuple[Function, list[str]]:
     """A function that multiplies its `x` by the derivative, and the forward variables that its operands stand for."""
     used = list(dict.fromkeys(_VARIABLE.findall(derivative)))
     renamed = _VARIABLE.sub(lambda name: _OPERANDS[used.index(name[0])], derivative)
-    return Function(f"{function.name}_gradient", f"x * ({renamed})", scalar_only=function.scalar_only), used
+    product = replace(function, name=f"{function.name}_gradient", expression=f"x * ({renamed})")
+    return replace(product, derivatives=(), onnx=None, keeps_zeros=True), used
 
 
 @differentiate.register

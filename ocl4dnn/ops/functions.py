@@ -17,6 +17,10 @@ class Function:
     """The same function as a formula of ONNX operators, if it can be exported: see `export/formulas.py`."""
     scalar_only: bool = False
     """The expression may not be valid for vectors, so it is applied to one lane at a time."""
+    rectifies: bool = field(default=False, compare=False)
+    """About half of its results are zero, and so are its derivatives."""
+    keeps_zeros: bool = field(default=False, compare=False)
+    """As a rule, its result is zero where `x` is. Like `rectifies`, this only guides the choice of kernels."""
 
     def signature(self) -> str:
         return self.expression
@@ -28,7 +32,7 @@ ONE = Function("one", "1.0f", ("",), onnx="Expand(1.0, Shape(x))")
 FILL = Function("fill", "a", ("",), onnx="Expand(a, Shape(x))")
 ADD = Function("add", "x + a", ("1.0f", "1.0f"), onnx="x + a")
 SUBTRACT = Function("subtract", "x - a", ("1.0f", "-1.0f"), onnx="x - a")
-MULTIPLY = Function("multiply", "x * a", ("a", "x"), onnx="x * a")
+MULTIPLY = Function("multiply", "x * a", ("a", "x"), onnx="x * a", keeps_zeros=True)
 DIVIDE = Function("divide", "x / a", ("1.0f / a", "-y / a"), onnx="x / a")
 AFFINE = Function("affine", "x * a + b", ("a", "x", "1.0f"), onnx="x * a + b")
 ADD_SCALED = Function("add_scaled", "x + a * b", ("1.0f", "b", "a"), onnx="x + a * b")
@@ -56,13 +60,15 @@ NEGATIVE_POWER = Function("negative_power", "a == 0.75f ? rsqrt(x) * sqrt(rsqrt(
 
 # Comparisons. AT_LEAST and AT_MOST keep `x` when either side is NaN, and MAXIMUM keeps `a`, as Caffe does.
 AT_LEAST = Function("at_least", "x < a ? a : x", ("x < a ? 0.0f : 1.0f", "x < a ? 1.0f : 0.0f"), onnx="Max(x, a)")
-AT_MOST = Function("at_most", "x > a ? a : x", ("x > a ? 0.0f : 1.0f", "x > a ? 1.0f : 0.0f"), onnx="Min(x, a)")
+AT_MOST = Function(
+    "at_most", "x > a ? a : x", ("x > a ? 0.0f : 1.0f", "x > a ? 1.0f : 0.0f"), onnx="Min(x, a)", keeps_zeros=True
+)
 MAXIMUM = Function("maximum", "x > a ? x : a", ("x > a ? 1.0f : 0.0f", "x > a ? 0.0f : 1.0f"), onnx="Max(x, a)")
 IS_ABOVE = Function("is_above", "x > a ? 1.0f : 0.0f", onnx="float(x > a)")
 IS_BELOW = Function("is_below", "x < a ? 1.0f : 0.0f", onnx="float(x < a)")
 
 # Activations
-RELU = Function("relu", "x < 0.0f ? 0.0f : x", ("y > 0.0f ? 1.0f : 0.0f",), onnx="Relu(x)")
+RELU = Function("relu", "x < 0.0f ? 0.0f : x", ("y > 0.0f ? 1.0f : 0.0f",), onnx="Relu(x)", rectifies=True)
 LEAKY_RELU = Function(
     "leaky_relu", "x < 0.0f ? x * a : x", ("x > 0.0f ? 1.0f : a",), onnx="LeakyRelu(x, alpha=a); PRelu(x, a)"
 )

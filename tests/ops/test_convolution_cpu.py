@@ -52,7 +52,7 @@ def test_half_storage(kind):
 WITH_ZEROS = {
     "pointwise": ((1, 150, 15, 16), 130, {}),
     "window": ((2, 35, 6, 7), 70, {"window": (3, 2), "stride": (1, 2), "pad": (2, 1), "dilation": (2, 1)}),
-    "more_masks_than_fit": ((1, 520, 11, 11), 72, {"window": 5, "pad": 2}),
+    "more_masks_than_fit": ((1, 900, 11, 11), 72, {"window": 5, "pad": 2}),
     "inner_product": ((3, 1000, 1, 1), 300, {}),
 }
 

@@ -22,6 +22,8 @@ _TILES = {
 _LEAST_ITEM_FLOPS = 400_000
 CACHED_FLOATS = 65536
 """A quarter of a typical L2 cache."""
+FETCH_COST = 11
+"""Of one vector of weights from main memory, in vector multiply-adds, which can hide it."""
 
 
 class Tile(NamedTuple):

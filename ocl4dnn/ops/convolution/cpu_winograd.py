@@ -6,7 +6,7 @@ import numpy as np
 
 from ocl4dnn.ops.base import Argument, Launch
 from ocl4dnn.ops.constant import Array, Derived
-from ocl4dnn.ops.convolution.cpu_tiles import CACHED_FLOATS, Tile, padded_bias, program_for, tiles_for
+from ocl4dnn.ops.convolution.cpu_tiles import CACHED_FLOATS, FETCH_COST, Tile, padded_bias, program_for, tiles_for
 from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import Tensor, ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
@@ -21,11 +21,8 @@ _SCRATCH_FLOATS = 120_000
 _FEW_TILES = 32
 _NEGLIGIBLE_FLOPS = 1_000_000
 
-# Costs in vector multiply-adds.
 _TRANSFORM_COST = 12
-"""Of one point of one vector of channels."""
-_FETCH_COST = 11
-"""Of one vector of weights from main memory, which arithmetic can hide."""
+"""Of one point of one vector of channels, in vector multiply-adds."""
 
 
 def fits(op: ConvolutionSpec) -> bool:
@@ -46,9 +43,9 @@ def relative_cost(op: ConvolutionSpec, size: int, device: Capabilities) -> float
     pixels, tiles, points = batch * height * width, batch * math.prod(_grid(op, size)), (size + 2) ** 2
     if op.flops < _NEGLIGIBLE_FLOPS and math.prod(op.weights.shape) < CACHED_FLOATS / 4:
         tiles, pixels = 100, 100 * size**2  # so the top of an image pyramid uses the program of its base
-    products = points * depth * vectors * (max(tiles, _FETCH_COST) + _FETCH_COST / 4)
+    products = points * depth * vectors * (max(tiles, FETCH_COST) + FETCH_COST / 4)
     transforms = points * tiles * (ceil_div(depth, device.vector_width) + vectors) * _TRANSFORM_COST
-    return (products + transforms) / (9 * depth * vectors * max(pixels, _FETCH_COST))
+    return (products + transforms) / (9 * depth * vectors * max(pixels, FETCH_COST))
 
 
 def launch(op: ConvolutionSpec, device: Capabilities, size: int) -> Launch:
@@ -87,7 +84,7 @@ def _share(tiles: int, blocks: int, chunk: int, tile: Tile, cores: int) -> tuple
     def cost(split: tuple[int, int]) -> float:
         """For one point and one input channel."""
         own_tiles, own_blocks = split
-        streams = ceil_div(own_tiles, chunk) * _FETCH_COST / 2
+        streams = ceil_div(own_tiles, chunk) * FETCH_COST / 2
         return own_blocks * tile.vectors * (own_tiles + streams) + own_tiles * _TRANSFORM_COST / tile.width
 
     return min(splits, key=cost)
