@@ -8,6 +8,7 @@ _KERNEL = re.compile(r"(?:\bkernel|KERNEL)\b[^;{}]*?\bvoid (\w+)\(")
 _NOT_CODE = re.compile(r"//.*|^\s*#\s*define.*", re.MULTILINE)
 _CANDIDATE = re.compile(r'"((?:cpu|gpu)_\w+|universal)"')
 _NOT_FOR_OPS = {"probe.cl", "rates.cl"}
+_NEED_SUB_GROUPS = {"convolution_gpu_shuffles.cl"}  # which the simulator lacks
 
 
 def gaps(launched, kernels=ROOT / "kernels"):
@@ -15,7 +16,7 @@ def gaps(launched, kernels=ROOT / "kernels"):
     texts = {path.name: path.read_text(encoding="utf-8") for path in kernels.iterdir() if path.suffix in (".cl", ".h")}
     ran = {(file, item.kernel) for item in launched for file in _with_headers(item.file, texts)}
     for file, text in sorted(texts.items()):
-        if file not in _NOT_FOR_OPS:
+        if file not in _NOT_FOR_OPS | _NEED_SUB_GROUPS:
             if file not in {file for file, _ in ran}:
                 yield f"no sample uses kernels/{file}"
             names = set(_KERNEL.findall(_NOT_CODE.sub("", text)))
