@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -49,6 +51,14 @@ def test_a_refusal_leaves_the_old_file(tmp_path, capsys):
     code, text = command(capsys, "export", tmp_path / "net.prototxt", "--output", tmp_path / "net.onnx")
     assert code == 2 and 'layer "subject" (Pooling): it cannot be exported' in text
     assert (tmp_path / "net.onnx").read_text() == "old" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_plugin_is_refused_by_name(tmp_path):
+    folder = ROOT / "examples" / "plugin"
+    arguments = ["export", folder / "net.prototxt", "--plugin", folder / "extra_layers.py", "--output", tmp_path / "x"]
+    done = subprocess.run([sys.executable, "-m", "ocl4dnn", *arguments], capture_output=True, text=True, check=False)
+    assert done.returncode == 2 and 'layer "snake" (Snake): it cannot be exported' in done.stderr
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("ending", [None, "", "_Y"])
