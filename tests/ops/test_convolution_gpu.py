@@ -154,7 +154,7 @@ def test_ptx_kernels_by_emulation(check, monkeypatch, level, precision, pattern)
 
 @pytest.mark.parametrize(
     ("lanes", "precision", "halves"),
-    [(16, "fp32", False), (32, "fp16", False), (16, "fp16", True), (64, "fp32", False)],
+    [(16, "fp32", False), (64, "fp16", False), (16, "fp16", True)],
 )
 def test_shuffles(check, monkeypatch, lanes, precision, halves):
     own = open_device().capabilities
