@@ -2,7 +2,7 @@
 // A work-item owns a run of pixels by a run of blocks of output channels. A step is one tap and CHUNK input channels,
 // whose weights stay in the first cache while each pixel adds the products of its nonzero inputs.
 // Sums are made in the order of convolution_cpu.cl, so the results are the same.
-// Constants: TARGET_TYPE; WIDTH; VECTORS; CHUNK, 32 or 64; MOST_PIXELS, taken at a time; and MOST_MASKS.
+// Constants: TARGET_TYPE; WIDTH; VECTORS; CACHE_HINTS; CHUNK, 32 or 64; MOST_PIXELS, taken at a time; MOST_MASKS.
 #include "cache_hints.h"
 #include "epilogue.h"
 #include "vectors.h"

@@ -130,6 +130,7 @@ CPU_KERNEL void winograd(TENSOR(const float, source), int4 source_shape, int sou
     global float *products = spectrum + chunk * tile_step;
     const int begin = get_global_id(1) * share.x, end = min(begin + share.x, target_shape.s0 * grid.x * grid.y);
     const int first_block = get_global_id(0) * share.y;
+    const global float *weights_end = weights + (long)CEIL_DIV(outputs, BLOCK) * POINTS * depth * BLOCK;
 
     for (int first = begin; first < end; first += chunk) {
         const int tiles = min(chunk, end - first);
@@ -144,7 +145,7 @@ CPU_KERNEL void winograd(TENSOR(const float, source), int4 source_shape, int sou
             if (interior) TRANSFORM(false);
             else TRANSFORM(true);
         }
-        Ahead ahead = {.end = weights + (long)CEIL_DIV(outputs, BLOCK) * POINTS * depth * BLOCK, .pace = pace_for(tiles)};
+        Ahead ahead = {.end = weights_end, .pace = pace_for(tiles)};
         for (int block = first_block; block < first_block + share.y && block * BLOCK < outputs; ++block) {
             for (int point = 0; point < POINTS; ++point) {
                 const global float *factors = weights + (long)(block * POINTS + point) * depth * BLOCK;
