@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from ocl4dnn.engine.constants import DeviceConstant, on_device
 from ocl4dnn.engine.kernels import BoundKernel, bind_all
 from ocl4dnn.errors import Error
 from ocl4dnn.ops.base import Launch, Op
@@ -26,8 +25,8 @@ _POISON = np.full(1, 0xFF, np.uint8)  # NaN as a float or a half
 @dataclass(frozen=True)
 class Entrant:
     kernels: list[BoundKernel]
-    held: list[cl.Buffer | DeviceConstant]
-    """Scratch space and constants, which a kernel does not keep alive."""
+    held: list[cl.Buffer]
+    """Scratch space, which a kernel does not keep alive."""
 
 
 class Trial:
@@ -70,16 +69,15 @@ class Trial:
         if kernels is None:
             raise Error("its work-groups are too large for the device")
         scratch: dict[Storage, cl.Buffer] = {}
-        constants = []
         for bound in kernels:
+            bound.bind_constants(self._device)
             for position, storage in bound.buffers:
                 if storage.constant:
-                    constants.append(on_device(self._device, storage.constant))
-                    scratch[storage] = constants[-1].buffer
-                elif storage not in self._buffers and storage not in scratch:
+                    continue
+                if storage not in self._buffers and storage not in scratch:
                     scratch[storage] = allocate(self._device, storage.nbytes)
                 bound.kernel.set_arg(position, scratch.get(storage) or self._buffers[storage])
-        return Entrant(kernels, [*scratch.values(), *constants])
+        return Entrant(kernels, list(scratch.values()))
 
     def seconds(self, entrant: Entrant) -> float:
         """One run, from the start of its first kernel to the end of its last."""

@@ -37,9 +37,9 @@ class Resizer:
                     return None
                 named = {value.name: shape for value, shape in zip(node.tops, tops, strict=False)}
                 known = self._tops[key] = tops, named, {(tensor.shape[2:], shape[2:]) for tensor, shape in both}
-            layer_tops[node.position] = known[0]
-            shapes |= known[1]
-            pairs |= known[2]
+            layer_tops[node.position], named, old_and_new_planes = known
+            shapes |= named
+            pairs |= old_and_new_planes
         planes = {old: new for old, new in pairs if old != new or old in self._resizing.planes}
         if not planes or len(dict(pairs)) < len(pairs):
             return None
