@@ -101,4 +101,4 @@ def _place(tensor: Tensor, indices: Sequence[Any]) -> Any:
 
 
 def _enqueue(queue: cl.CommandQueue, bound: BoundKernel) -> cl.Event:
-    return cl.enqueue_nd_range_kernel(queue, bound.kernel, bound.grid, bound.group)
+    return cl.enqueue_nd_range_kernel(queue, *bound.sized)

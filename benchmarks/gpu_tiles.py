@@ -34,6 +34,7 @@ _HOPELESS = 3
 
 
 def _setting(family: str, capabilities: Capabilities) -> tuple[str, Capabilities]:
+    capabilities = dataclasses.replace(capabilities, chain_groups=0)  # each kernel is timed in a launch of its own
     return ("fp32", dataclasses.replace(capabilities, ptx_level=0)) if family == PORTABLE else (family, capabilities)
 
 
@@ -81,7 +82,7 @@ def _split(name: str) -> tuple[str, int]:
 
 def measure(options: argparse.Namespace) -> None:
     device = open_device()
-    families = list(TOLERANCES) if has_ptx(device.capabilities) else [PORTABLE]
+    families = options.families if has_ptx(device.capabilities) else [PORTABLE]
     five, others = all_shapes(options.cases / "classics")
     context = multiprocessing.get_context("spawn")
     jobs = [(family, share, options.shares) for family in families for share in range(options.shares)]
@@ -163,6 +164,7 @@ def main() -> None:
     parser.add_argument("file", type=Path)
     parser.add_argument("--cases", type=Path, default=SHARED_CASES)
     parser.add_argument("--shares", type=int, default=4, help="processes for each family of tiles")
+    parser.add_argument("--families", nargs="*", choices=TOLERANCES, default=list(TOLERANCES))
     options = parser.parse_args()
     (measure if options.action == "measure" else fit)(options)
 

@@ -12,6 +12,9 @@
 // A Tensor among a launch's arguments arrives as its buffer and its first element: begin with `name += name_offset`.
 #define TENSOR(type, name) global type *restrict name, int name##_offset
 
+// A kernel that has work to do before it reads its inputs marks where that ends. Only a chain waits there: see chain.cl.
+#define AWAIT_INPUTS()
+
 // For kernels that use vector types themselves: stops a CPU runtime from vectorising across work-items as well.
 #define CPU_KERNEL kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16)))
 

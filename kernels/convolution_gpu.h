@@ -7,6 +7,13 @@
 #endif
 #include "epilogue.h"
 
+#if MATRIX_UNITS
+INLINE uint4 as_operand(uint4 rows) {
+    if (WIDTH == 8) return rows;
+    return (uint4)(round_to_tf32(rows.x), round_to_tf32(rows.y), round_to_tf32(rows.z), round_to_tf32(rows.w));
+}
+#endif
+
 // A GPU divides in some twenty instructions. The host describes a divisor as (itself, multiplier, shift, unused).
 typedef int4 Divisor;
 
@@ -31,17 +38,17 @@ INLINE int block_start(int block, int length, int dilation) {
 
 // LOAD_ALIGNED, or zeros. Only the load itself depends on the condition, so that it needs no branch.
 #define LOAD_OR_ZERO(type, width, pointer, present) PASTE(PASTE(load_or_zero_, type), width)(pointer, present)
-#define DEFINE_LOAD_OR_ZERO(n, Bits)                                                     \
-    INLINE float##n load_or_zero_float##n(const global float *p, bool present) {        \
-        float##n values = 0.0f;                                                          \
-        if (present) values = *(const global float##n *)p;                               \
-        return values;                                                                   \
-    }                                                                                    \
-    INLINE float##n load_or_zero_half##n(const global half *p, bool present) {          \
-        Bits bits = 0;                                                                   \
-        if (present) bits = *(const global Bits *)p;                                     \
-        return vload_half##n(0, (const private half *)&bits);                            \
+#define DEFINE_LOAD_OR_ZERO(n, Bits, of_floats, of_halves)           \
+    INLINE float##n of_floats(const global float *p, bool present) { \
+        float##n values = 0.0f;                                      \
+        if (present) values = *(const global float##n *)p;           \
+        return values;                                               \
+    }                                                                \
+    INLINE float##n of_halves(const global half *p, bool present) {  \
+        Bits bits = 0;                                               \
+        if (present) bits = *(const global Bits *)p;                 \
+        return vload_half##n(0, (const private half *)&bits);        \
     }
-DEFINE_LOAD_OR_ZERO(2, uint)
-DEFINE_LOAD_OR_ZERO(4, uint2)
-DEFINE_LOAD_OR_ZERO(8, uint4)
+DEFINE_LOAD_OR_ZERO(2, uint, load_or_zero_float2, load_or_zero_half2)
+DEFINE_LOAD_OR_ZERO(4, uint2, load_or_zero_float4, load_or_zero_half4)
+DEFINE_LOAD_OR_ZERO(8, uint4, load_or_zero_float8, load_or_zero_half8)

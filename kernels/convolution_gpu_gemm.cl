@@ -5,7 +5,7 @@
 // step's depth and add up at the end. The grid's second axis cuts the depth too: each cut writes a target of its own.
 //
 // Constants: those above; SOURCE_TYPE, TARGET_TYPE; CHUNKS, the depth of a step in chunks of 16 bytes; WIDTH, the
-// values in a chunk and in a stored vector; MATRIX_UNITS; TRANSPOSED; and those of the headers.
+// values in a chunk and in a stored vector; MATRIX_UNITS; WARP_GROUPS; TRANSPOSED; and those of the headers.
 #include "convolution_gpu.h"
 
 #define TEAM (ITEMS / SLICES)
@@ -30,7 +30,9 @@ INLINE Vector as_vector(const float *values) {
 
 #include "convolution_gpu_loader.h"
 // Each of these gives a work-item SUM_ROWS x SUM_VECTORS vectors of sums, and defines row_of, column_of, accumulate.
-#if MATRIX_UNITS
+#if WARP_GROUPS
+#include "convolution_gpu_wgmma.h"
+#elif MATRIX_UNITS
 #include "convolution_gpu_mma.h"
 #else
 #include "convolution_gpu_fma.h"
@@ -41,28 +43,51 @@ INLINE Vector as_vector(const float *values) {
 #define LOCAL_CHUNKS (STAGES * STAGE_CHUNKS > EXCHANGE_CHUNKS ? STAGES * STAGE_CHUNKS : EXCHANGE_CHUNKS)
 #define RESULTS CEIL_DIV(SUMS, SLICES)
 
-// One barrier a step is enough: the stage that is refilled is the one that the step before has used.
+// The products of warp groups run on into the next step, so their stage is refilled one step later.
+#define AHEAD (STAGES - 1 - (WARP_GROUPS > 0))
+#if !WARP_GROUPS
+#define SHOW_STAGE()
+#define AWAIT_SUMS(sums)
+#endif
+
+INLINE int next_stage(int stage) { return stage == (STAGES - 1) * STAGE_CHUNKS ? 0 : stage + STAGE_CHUNKS; }
+
+// The weights of the first steps are already on their way.
+// One barrier a step is enough: the stage that is refilled is one that an earlier step has used.
 INLINE void run_steps(float sums[SUM_ROWS][SUM_VECTORS][WIDTH], local uint4 *stages, Loader *loader,
                       const Geometry *geometry, int first, int end) {
-    UNROLL for (int stage = 0; stage < STAGES - 1; ++stage) {
+    UNROLL for (int stage = 0; stage < AHEAD; ++stage) {
         if (first + stage < end) {
-            fetch(loader, geometry, first + stage, stages + stage * STAGE_CHUNKS);
-            deposit(loader, stages + stage * STAGE_CHUNKS);
+            fetch_rows(loader, geometry, first + stage, stages + stage * STAGE_CHUNKS);
+            deposit_rows(loader, stages + stage * STAGE_CHUNKS);
         }
         CLOSE_COPY_BATCH();
     }
-    int current = 0, vacant = (STAGES - 1) * STAGE_CHUNKS;
+    AWAIT_SUMS(sums);  // or their zeros would count as written while products run, and those would run one by one
+    int current = 0, vacant = AHEAD * STAGE_CHUNKS;
     _Pragma("unroll 1") for (int step = first; step < end; ++step) {
-        AWAIT_COPY_BATCHES(STAGES - 2);
+        AWAIT_COPY_BATCHES(AHEAD - 1);
+#if PROLOGUE
+        apply_prologue(loader, geometry, step, stages + current);
+        load_prologue(loader, min(step + 1, end - 1));
+#endif
+        SHOW_STAGE();
         barrier(CLK_LOCAL_MEM_FENCE);
-        const bool more = step + STAGES - 1 < end;
-        if (more) fetch(loader, geometry, step + STAGES - 1, stages + vacant);
+        const bool more = step + AHEAD < end;
+        if (more) {
+            fetch_weights(loader, step + AHEAD, stages + vacant);
+            fetch_rows(loader, geometry, step + AHEAD, stages + vacant);
+        }
         CLOSE_COPY_BATCH();
         accumulate(sums, stages + current, (uint)get_local_id(0) % TEAM, SLICES > 1 ? (uint)get_local_id(0) / TEAM : 0);
-        if (more) deposit(loader, stages + vacant);
-        vacant = current;
-        current = current == (STAGES - 1) * STAGE_CHUNKS ? 0 : current + STAGE_CHUNKS;
+        if (more) {
+            deposit_rows(loader, stages + vacant);
+            deposit_weights(loader, stages + vacant);
+        }
+        vacant = WARP_GROUPS ? next_stage(vacant) : current;
+        current = next_stage(current);
     }
+    AWAIT_SUMS(sums);
 }
 
 // Adds up the teams' sums, in a fixed order. Result `i` of a work-item is its vector number `i * SLICES + slice`.
@@ -112,12 +137,13 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
     Divisor tap_depth, Divisor window_width, int window_height, int2 stride, int2 pad, int2 dilation
 #if TRANSPOSED
     , Divisor cell_channels, Divisor cell_width, int cell_height, int2 crop, int2 target_size
-#elif READING == FILTERED
-    , TENSOR(const float, filters)
+#elif READING == FILTERED || PROLOGUE
+    , TENSOR(const float, filters), int filter_pitch
 #endif
     EPILOGUE_PARAMS) {
-    // Asynchronous copies are much slower into memory that does not begin on a cache line.
-    local Vector memory[LOCAL_CHUNKS * 4 / WIDTH] __attribute__((aligned(128)));
+    // Asynchronous copies are much slower into memory that does not begin on a cache line. Warp groups need eight.
+    local Vector memory[LOCAL_CHUNKS * 4 / WIDTH] __attribute__((aligned(WARP_GROUPS ? 1024 : 128)));
+    local uint4 *stages = (local uint4 *)memory;
 
     // Neighbouring work-groups read the same rows, which then come from the cache.
     int row_tile = get_group_id(0);
@@ -127,16 +153,25 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
     Loader loader;
     aim(&loader, &geometry, source, source_offset + group * group_inputs * source_strides.s1, row_tile * ROWS,
         weights + weights_offset + (size_t)(group * column_tiles.s0 + column_tile) * steps * WEIGHT_CHUNKS);
-#if READING == FILTERED
+    const int cut = get_group_id(1), first = cut * cut_steps, end = min(first + cut_steps, steps);
+#if READING == FILTERED || PROLOGUE
     loader.filters = filters + filters_offset;
-    loader.filter_pitch = steps * CHUNKS * WIDTH;
+    loader.filter_pitch = filter_pitch;
 #endif
+#if PROLOGUE
+    load_prologue(&loader, first);
+#endif
+    UNROLL for (int stage = 0; stage < AHEAD; ++stage) {
+        if (first + stage >= end) continue;
+        fetch_weights(&loader, first + stage, stages + stage * STAGE_CHUNKS);
+        deposit_weights(&loader, stages + stage * STAGE_CHUNKS);
+    }
+    AWAIT_INPUTS();
 
     float sums[SUM_ROWS][SUM_VECTORS][WIDTH];
     UNROLL for (int i = 0; i < SUMS; ++i)
         UNROLL for (int lane = 0; lane < WIDTH; ++lane) sums[i / SUM_VECTORS][i % SUM_VECTORS][lane] = 0.0f;
-    const int cut = get_group_id(1);
-    run_steps(sums, (local uint4 *)memory, &loader, &geometry, cut * cut_steps, min((cut + 1) * cut_steps, steps));
+    run_steps(sums, stages, &loader, &geometry, first, end);
 
     const uint member = (uint)get_local_id(0) % TEAM, slice = SLICES > 1 ? (uint)get_local_id(0) / TEAM : 0;
     Vector results[RESULTS];

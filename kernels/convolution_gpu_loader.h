@@ -1,7 +1,7 @@
-// Brings one step of the rows and of the weights into a stage of local memory. `fetch` starts that and `deposit` ends
+// Brings one step of the rows and of the weights into a stage of local memory. A fetch starts that and a deposit ends
 // it, with arithmetic in between. A work-item moves the same chunk of several rows.
 // Constants: READING, which is one of those below; RAGGED, if a tap's channels are not a whole number of chunks;
-// ASYNC_ROWS, if rows are copied as they are, past the registers.
+// ASYNC_ROWS, if rows are copied as they are, past the registers; PROLOGUE: see convolution_gpu_separable.h.
 
 #define POINTS 0   // a 1x1 window without padding
 #define WINDOWS 1  // any window, on channels-last vectors
@@ -32,6 +32,7 @@ typedef struct {
     const global uint4 *weights;
     const global float *filters;
     int filter_pitch;
+    Vector scale, shift;
     uint corner[ROW_PASSES], y[ROW_PASSES], x[ROW_PASSES];  // where each row's window begins
     uint4 held_rows[ROW_PASSES], held_weights[WEIGHT_PASSES];
 } Loader;
@@ -137,14 +138,21 @@ INLINE void fetch_vectors(Loader *loader, const Geometry *geometry, int chunk, l
     }
 }
 
-#if READING == FILTERED
+#if READING == FILTERED || PROLOGUE
 #include "convolution_gpu_separable.h"
 #endif
 
-// The weights are packed in the order of the stages.
-INLINE void fetch(Loader *loader, const Geometry *geometry, int step, local uint4 *stage) {
+INLINE void fetch_rows(Loader *loader, const Geometry *geometry, int step, local uint4 *stage) {
+#if READING == FILTERED
+    fetch_filtered(loader, geometry, step * CHUNKS + own_chunk());
+#else
     if (READING == SCALARS) fetch_scalars(loader, geometry, step * CHUNKS + own_chunk());
-    else if (READING != FILTERED) fetch_vectors(loader, geometry, step * CHUNKS + own_chunk(), stage);
+    else fetch_vectors(loader, geometry, step * CHUNKS + own_chunk(), stage);
+#endif
+}
+
+// The weights are packed in the order of the stages.
+INLINE void fetch_weights(Loader *loader, int step, local uint4 *stage) {
     const global uint4 *weights = AT(loader->weights, step * WEIGHT_CHUNKS + (uint)get_local_id(0));
     UNROLL for (int pass = 0; pass < WEIGHT_PASSES; ++pass) {
         if (!has_weights(pass)) continue;
@@ -154,15 +162,14 @@ INLINE void fetch(Loader *loader, const Geometry *geometry, int step, local uint
         loader->held_weights[pass] = weights[pass * ITEMS];
 #endif
     }
-#if READING == FILTERED
-    // It waits for its loads, so the weights are sent on their way first.
-    fetch_filtered(loader, geometry, step * CHUNKS + own_chunk());
-#endif
 }
 
-INLINE void deposit(const Loader *loader, local uint4 *stage) {
+INLINE void deposit_rows(const Loader *loader, local uint4 *stage) {
     UNROLL for (int pass = 0; pass < ROW_PASSES; ++pass)
         if (!ASYNC_ROWS && has_row(pass)) stage[place(own_row(pass), own_chunk())] = loader->held_rows[pass];
+}
+
+INLINE void deposit_weights(const Loader *loader, local uint4 *stage) {
     UNROLL for (int pass = 0; pass < WEIGHT_PASSES; ++pass)
         if (!PTX && has_weights(pass)) stage[ROW_CHUNKS + pass * ITEMS + get_local_id(0)] = loader->held_weights[pass];
 }

@@ -27,10 +27,7 @@ INLINE void accumulate(float sums[SUM_ROWS][SUM_VECTORS][WIDTH], const local uin
         UNROLL for (int j = 0; j < OWN_COLUMNS / 16; ++j) columns[j] = (weights + chunk * COLUMNS)[j * 32];
         UNROLL for (int i = 0; i < OWN_ROWS / 16; ++i) rows[i] = load_fragment(first_row + i * 16 * CHUNKS);
         UNROLL for (int i = 0; i < OWN_ROWS / 16; ++i) {
-            uint4 row = rows[i];
-#if WIDTH == 4
-            row = (uint4)(round_to_tf32(row.x), round_to_tf32(row.y), round_to_tf32(row.z), round_to_tf32(row.w));
-#endif
+            const uint4 row = as_operand(rows[i]);
             UNROLL for (int j = 0; j < OWN_COLUMNS / 8; ++j) {
                 float *upper = &sums[2 * i][2 * j / WIDTH][2 * j % WIDTH];
                 float *lower = &sums[2 * i + 1][2 * j / WIDTH][2 * j % WIDTH];

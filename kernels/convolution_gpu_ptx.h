@@ -66,9 +66,25 @@ INLINE void add_half_product(float *upper, float *lower, uint4 rows, uint2 colum
 }
 #endif
 
-// The matrix units would cut the low bits off, and that bias adds up from layer to layer.
+// The matrix units would cut the low bits of a float off, and that bias adds up from layer to layer.
 INLINE uint round_to_tf32(uint bits) {
     uint rounded;
     __asm__("cvt.rna.tf32.f32 %0, %1;" : "=r"(rounded) : "f"(as_float(bits)));
     return rounded;
 }
+
+#if WARP_GROUPS
+// The driver's own target lacks these instructions, so they pass its compiler as comments: see runtime/hopper.py.
+#define OPEN_WIDE_PRODUCTS() __asm__ volatile("// wgmma.fence.sync.aligned;" ::: "memory")
+#define CLOSE_WIDE_PRODUCTS() __asm__ volatile("// wgmma.commit_group.sync.aligned;" ::: "memory")
+#define AWAIT_WIDE_PRODUCTS(still_open) __asm__ volatile("// wgmma.wait_group.sync.aligned " #still_open ";" ::: "memory")
+// Keeps a use of the sum after the wait for it.
+#define PIN(sum) __asm__ volatile("" : "+f"(sum)::"memory")
+// Lets the matrix units see what this work-item has written to local memory.
+#define SHOW_STAGE() __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory")
+
+// Rows of eight chunks that have traded places, and 64 chunks from one block of eight rows to the next.
+INLINE ulong describe_matrix(const local uint4 *first) {
+    return upsample(1u << 30 | 64, 1u << 16 | (LOCAL_ADDRESS(first) & 0x3ffff) >> 4);
+}
+#endif

@@ -19,9 +19,9 @@ typedef struct {
     int number, image, y, x, channel;
 } Block;
 
-INLINE Block own_block(Divisor vectors, Divisor blocks_x, Divisor blocks_y) {
+INLINE Block own_block(int item, Divisor vectors, Divisor blocks_x, Divisor blocks_y) {
     Block block;
-    block.number = get_global_id(0);
+    block.number = item;
     block.channel = WIDTH * divide_off(&block.number, vectors);
     block.image = block.number;
     block.x = block_start(divide_off(&block.image, blocks_x), BLOCK, DILATION_X);
@@ -32,7 +32,7 @@ INLINE Block own_block(Divisor vectors, Divisor blocks_x, Divisor blocks_y) {
 kernel void to_points(TENSOR(const TYPE, source), int pitch, int2 size, int inputs, TENSOR(float, points),
                       int images, Divisor vectors, Divisor blocks_x, Divisor blocks_y, int2 pad) {
     const float matrix[SPAN][SPAN] = {TO_POINTS};
-    const Block block = own_block(vectors, blocks_x, blocks_y);
+    const Block block = own_block(get_global_id(0), vectors, blocks_x, blocks_y);
     if (block.image >= images) return;
     const uint start = source_offset + block.image * size.s0 * size.s1 * pitch + block.channel;
     const int channels = vectors.s0 * WIDTH;
@@ -58,7 +58,7 @@ kernel void to_points(TENSOR(const TYPE, source), int pitch, int2 size, int inpu
 kernel void from_points(TENSOR(const float, points), TENSOR(const float, bias), TENSOR(TYPE, target), int pitch,
                         int2 size, int images, Divisor vectors, Divisor blocks_x, Divisor blocks_y EPILOGUE_PARAMS) {
     const float matrix[BLOCK][SPAN] = {FROM_POINTS};
-    const Block block = own_block(vectors, blocks_x, blocks_y);
+    const Block block = own_block(get_global_id(0), vectors, blocks_x, blocks_y);
     if (block.image >= images) return;
     const int channels = vectors.s0 * WIDTH;
     const uint first_point = points_offset + block.number * SPAN * SPAN * channels + block.channel;

@@ -48,7 +48,7 @@ INLINE Pooled pool_share(const global TYPE *plane, int width, int step, Box box,
 TEAM_KERNEL void pool_windows(POOL_ARGUMENTS, int across, int team_size) {
     local float scratch[GROUP];
     SEEK_TENSORS;
-    const Team team = join_team(across, team_size, scratch);
+    const Team team = join_team(get_group_id(0), across, team_size, scratch);
     const uint vectors = CEIL_DIV(CHANNELS, WIDTH), tasks = IMAGES * vectors * OUT_H * OUT_W;
     uint task = min(team.task, tasks - 1);
 #if PLANAR
@@ -83,7 +83,7 @@ TEAM_KERNEL void pool_staged_planes(POOL_ARGUMENTS, int across, int team_size) {
     local float scratch[GROUP];
     local uint4 runs[STAGED];
     local TYPE *staged = (local TYPE *)runs;
-    const Team team = join_team(across, team_size, scratch);
+    const Team team = join_team(get_group_id(0), across, team_size, scratch);
     const int planes = IMAGES * CHANNELS, cells = IN_H * IN_W, item = get_local_id(0);
     const int teams = GROUP >> (31 - clz(team_size)), first = get_group_id(0) * teams;
     const int origin = (source_offset + first * cells) & -RUN;
@@ -107,7 +107,7 @@ TEAM_KERNEL void pool_staged_planes(POOL_ARGUMENTS, int across, int team_size) {
 // Global pooling. A plane may begin anywhere, so the team reads the aligned runs that cover it and blanks the rest.
 TEAM_KERNEL void pool_whole_planes(POOL_ARGUMENTS, int across, int team_size) {
     local float scratch[GROUP];
-    const Team team = join_team(across, team_size, scratch);
+    const Team team = join_team(get_group_id(0), across, team_size, scratch);
     const int planes = IMAGES * CHANNELS, cells = IN_H * IN_W, plane = min(team.task, (uint)planes - 1);
     const int start = source_offset + plane * cells, end = start + cells;
     const int runs_end = min(end, (source_offset + planes * cells) & -RUN);  // the blob's last run may be cut short

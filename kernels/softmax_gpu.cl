@@ -74,7 +74,7 @@ INLINE void store_held(const floats *held, Summary factor, global TARGET_TYPE *l
 
 TEAM_KERNEL void softmax_teams(SOFTMAX_ARGUMENTS, int across, int team_size, int lines_ahead) {
     local float scratch[GROUP];
-    const Team team = join_team(across, team_size, scratch);
+    const Team team = join_team(get_group_id(0), across, team_size, scratch);
     const uint wanted = team.task * (WIDTH / ALONG), line = wanted < LINES ? wanted : 0;
     const int length = wanted < LINES ? LENGTH : 0, first = team.member * ALONG, apart = team.size * ALONG;
     const int source_step = ALONG > 1 ? 1 : STEP, target_step = ALONG > 1 ? 1 : INNER;

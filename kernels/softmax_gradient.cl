@@ -18,7 +18,7 @@ INLINE floats gradient(floats g, floats y, floats sum) { return BETA * (LOG ? g 
 // A team owns one line. WIDTH is above 1 only for rows that are whole, aligned vectors.
 TEAM_KERNEL void softmax_gradient_teams(PARAMETERS, int across, int size) {
     local float scratch[GROUP];
-    const Team team = join_team(across, size, scratch);
+    const Team team = join_team(get_group_id(0), across, size, scratch);
     const int line = min(team.task, (uint)lines - 1), vectors = team.task < lines ? length / WIDTH : 0;
     SEEK(line / inner * length * inner + line % inner);
     floats held_g[HELD], held_y[HELD], sum = 0.0f;

@@ -23,9 +23,9 @@ typedef struct {
     local float *scratch;  // GROUP floats
 } Team;
 
-INLINE Team join_team(int across, int size, local float *scratch) {
+INLINE Team join_team(uint group, int across, int size, local float *scratch) {
     const int item = get_local_id(0), across_bits = 31 - clz(across), size_bits = 31 - clz(size);
-    const uint first_task = get_group_id(0) * (GROUP >> size_bits);
+    const uint first_task = group * (GROUP >> size_bits);
     const int task = (item >> (across_bits + size_bits) << across_bits) + (item & (across - 1));
     const Team team = {across, size, (item >> across_bits) & (size - 1), first_task + task, scratch};
     return team;

@@ -24,6 +24,9 @@ from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.launches import LaunchList
 from ocl4dnn.runtime.memory import Array, Buffer, download, format_bytes
 from ocl4dnn.runtime.process import InFlight
+from ocl4dnn.runtime.programs import BuildFailure
+
+PASSES_BEFORE_CHAINS = 2
 
 
 class CompiledOps:
@@ -61,11 +64,44 @@ class CompiledOps:
         """The `_serials` of the size whose buffers those kernels have."""
         self._assemble(bind_ops(ops, device, options.candidate), [*external, *watched], for_host)
 
-    def _assemble(self, bound: list[BoundOp], external: list[Storage], for_host: list[Storage]) -> None:
-        self.bound, self._external = bound, external
-        kernels = [kernel for own in bound for kernel in own.kernels]
-        self._launches = LaunchList([(kernel.kernel, kernel.grid, kernel.group) for kernel in kernels])
-        self._assign_buffers(kernels, external, for_host)
+    def _assemble(
+        self,
+        bound: list[BoundOp],
+        external: list[Storage],
+        for_host: list[Storage],
+        kernels: list[BoundKernel] | None = None,
+    ) -> None:
+        self.bound, self._external, self._for_host = bound, external, for_host
+        self.kernels = kernels or [kernel for own in bound for kernel in own.kernels]
+        self._launches = LaunchList([kernel.sized for kernel in self.kernels])
+        self._assign_buffers(self.kernels, external, for_host)
+        self._chained: CompiledOps | None = None
+        self._streak = 0
+
+    def for_next_pass(self, stream: Stream) -> "CompiledOps":
+        """These ops, or once they have run a few times in a row, the same in chains, which take a while to build."""
+        if stream.timings is not None or not self._device.capabilities.chain_groups:
+            return self
+        if self._chained is None:
+            self._streak = self._streak + 1 if self._last_launched[0] is self._serials else 0
+            if self._streak == PASSES_BEFORE_CHAINS:
+                self._chained = self._in_chains()
+        return self._chained or self
+
+    def _in_chains(self) -> "CompiledOps | None":
+        from ocl4dnn.engine.chains import chained
+
+        other = copy.copy(self)
+        try:
+            kernels = chained(self.bound, {*self._external, *self._for_host}, self._device)
+            other._assemble(self.bound, self._external, self._for_host, kernels)
+        except BuildFailure as failure:
+            self._device.warn_once(failure.summary, f"{failure.summary}, so kernels are launched one by one")
+            return None
+        except (OutOfMemory, cl.MemoryError):  # there is no room for a second copy of the weights
+            return None
+        other._launches.seconds = self._launches.seconds
+        return other
 
     def resized(self, resizing: Resizing) -> "CompiledOps":
         """The same plan for images of another size. It must not need the host."""
@@ -156,7 +192,7 @@ class CompiledOps:
         stream.queue.finish()
         queue = self._device.new_queue(profiling=True)
         events = [
-            (bound, [cl.enqueue_nd_range_kernel(queue, k.kernel, k.grid, k.group) for k in bound.kernels])
+            (bound, [cl.enqueue_nd_range_kernel(queue, *k.sized) for k in bound.kernels])
             for bound in self.bound
             if bound.kernels
         ]

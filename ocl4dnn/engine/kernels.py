@@ -16,6 +16,7 @@ from ocl4dnn.ops.base import Candidate, Launch, Op
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.internals import clear_argument, scalar_setter
+from ocl4dnn.runtime.launches import Sized
 
 _INFO = cl.kernel_work_group_info
 _PACK_INTS = [struct.Struct(f"{count}i").pack for count in range(17)]
@@ -33,12 +34,17 @@ class DoesNotFit(Error):
 @dataclass(slots=True)
 class BoundKernel:
     kernel: cl.Kernel
-    grid: tuple[int, ...]
-    group: tuple[int, ...]
+    launch: Launch
     buffers: list[tuple[int, Storage]]
     """These arguments, by position, are still to be bound."""
     give_back: Callable[[cl.Kernel], None]
     constants: list[DeviceConstant] = field(default_factory=list)
+    state: cl.Buffer | None = None
+    """Memory that the kernel keeps from one launch to the next."""
+
+    @property
+    def sized(self) -> Sized:
+        return self.kernel, self.launch.grid, self.launch.group
 
     def bind_constants(self, device: Device) -> None:
         held = {position: on_device(device, item.constant) for position, item in self.buffers if item.constant}
@@ -81,7 +87,7 @@ def _bind(launch: Launch, device: Device) -> BoundKernel:
         else:
             set_bytes(position, struct.pack("f", argument) if isinstance(argument, float) else _pack_int(argument))
         position += 1
-    return BoundKernel(kernel, launch.grid, launch.group, buffers, give_back)
+    return BoundKernel(kernel, launch, buffers, give_back)
 
 
 def _require_fit(launch: Launch, kernel: cl.Kernel, device: Device) -> None:

@@ -81,7 +81,7 @@ class Trial:
 
     def seconds(self, entrant: Entrant) -> float:
         """One run, from the start of its first kernel to the end of its last."""
-        events = [cl.enqueue_nd_range_kernel(self._queue, k.kernel, k.grid, k.group) for k in entrant.kernels]
+        events = [cl.enqueue_nd_range_kernel(self._queue, *k.sized) for k in entrant.kernels]
         self._queue.finish()
         return (events[-1].profile.end - events[0].profile.start) * 1e-9 if events else 0.0
 

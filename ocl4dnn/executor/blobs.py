@@ -62,7 +62,15 @@ class BlobMemory:
         mirror = self._replace(4 * values.size)
         if self._stream.is_busy:
             self._stream.wait()
-        fill(np.ndarray(values.shape, np.float32, mirror.host), values)
+        # What the caller holds may change before the pass, and so is sent then.
+        send = None if self.is_held() or self._stream.device.shares_memory else self._send
+        if fill(np.ndarray(values.shape, np.float32, mirror.host), values, send):
+            self._unread = 4 * values.size
+
+    def _send(self, piece: Array, place: int) -> None:
+        assert self._mirror
+        self._stream.transfers.append(upload(self._stream.queue, self._mirror.buffer, piece, place))
+        self._stream.queue.flush()
 
     def to_read(self, nbytes: int) -> Buffer:
         """The buffer, which will have the values by the time that the next kernel runs."""

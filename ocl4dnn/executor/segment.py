@@ -74,7 +74,7 @@ class Segment:
         if not watched.isdisjoint(self._inner_set):
             lazy = [memory for memory in self._inner if memory not in watched]
             names = tuple(memory.name for memory in self._inner if memory in watched)
-        self.compiled = compiled = plan.compiled(names)
+        self.compiled = compiled = plan.compiled(names).for_next_pass(stream)
         sources = [self._source(store.memories[name], nbytes, bool(lazy)) for name, nbytes in plan.source_sizes]
         written = [memory.to_write(plan.size(memory.name)) for memory in results]
         for node, shapes in plan.stateful:

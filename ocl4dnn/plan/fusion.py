@@ -63,11 +63,16 @@ def _merge(producer: Op, consumer: Pointwise) -> Op | None:
     if isinstance(producer, Convolution):
         if not all(channel_constant(operand) or operand.is_dense for operand in operand_tensors(steps)):
             return None
-        while steps and not producer.steps and (folded := _fold(producer, steps[0])):
-            producer = folded
-            del steps[0]
+        producer, steps = with_folded(producer, steps)
     origins = producer.origins + consumer.origins
     return replace(producer, target=consumer.target.reshape(*shape), steps=(*producer.steps, *steps), origins=origins)
+
+
+def with_folded(op: Convolution, steps: list[Step]) -> tuple[Convolution, list[Step]]:
+    """The convolution with the leading affine steps in its weights and bias, and the other steps."""
+    while steps and not op.steps and (folded := _fold(op, steps[0])):
+        op, steps = folded, steps[1:]
+    return op, steps
 
 
 def _fold(op: Convolution, step: Step) -> Convolution | None:

@@ -1,4 +1,4 @@
-"""Joins neighbouring convolutions on a GPU where they are so small that launching them takes longer than they do."""
+"""Joins a convolution on a GPU with the op before it: pointwise steps, or another one if both are small."""
 
 from collections.abc import Sequence, Set
 from dataclasses import replace
@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from ocl4dnn.ops.base import Op
-from ocl4dnn.ops.constant import Array, Derived
+from ocl4dnn.ops.constant import Array, Derived, filled
 from ocl4dnn.ops.convolution import Convolution
+from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.steps import operand_tensors
-from ocl4dnn.ops.tensor import Storage
+from ocl4dnn.ops.tensor import ITEM_SIZES, Storage
+from ocl4dnn.plan.fusion import with_folded
 from ocl4dnn.plan.views import reads_by_storage
 from ocl4dnn.runtime.capabilities import Capabilities
 
@@ -23,13 +25,33 @@ def join_launches(ops: Sequence[Op], external: Set[Storage], device: Capabilitie
     joined: list[Op] = []
     for op in ops:
         before = joined[-1] if joined else None
-        if isinstance(before, Convolution) and isinstance(op, Convolution) and op.source.size:
+        if isinstance(before, Convolution | Pointwise) and isinstance(op, Convolution) and op.source.size:
             private = before.target.storage not in external and len(reads[before.target.storage]) == 1
-            if both := (private and _separable(before, op, device)) or _side_by_side(before, op, device):
+            first = before if isinstance(before, Convolution) else _as_depthwise(before, op)
+            if first and (both := (private and _separable(first, op, device)) or _side_by_side(first, op, device)):
                 joined[-1] = replace(both, origins=before.origins + op.origins)
                 continue
         joined.append(op)
     return joined
+
+
+def _is_launch_bound(microseconds: float, device: Capabilities) -> bool:
+    """In a chain, two small convolutions are as quick apart, and their kernels are quicker to build."""
+    return microseconds <= _TWO_LAUNCHES and not device.chain_groups
+
+
+def _as_depthwise(op: Pointwise, reader: Convolution) -> Convolution | None:
+    """Such as a BatchNorm and a ReLU, if they lie like the source of the convolution that reads them."""
+    source, lanes = op.source, 16 // ITEM_SIZES[op.source.dtype]
+    if not (
+        op.steps and op.target == reader.source and source.dtype == op.target.dtype and source.has_vectors_of(lanes)
+    ):
+        return None
+    channels = source.shape[1]
+    identity = filled((channels, 1, 1, 1), 1.0), filled((channels,), 0.0)
+    bare = Convolution(source, op.target, *identity, groups=channels, precision=reader.precision, origins=op.origins)
+    folded, steps = with_folded(bare, list(op.steps))
+    return replace(folded, steps=tuple(steps))
 
 
 def _separable(first: Convolution, second: Convolution, device: Capabilities) -> Op | None:
@@ -38,7 +60,9 @@ def _separable(first: Convolution, second: Convolution, device: Capabilities) ->
     if not Separable.fits(first, second):
         return None
     both = Separable(first, second)
-    return both if any(offer.cost <= _TWO_LAUNCHES for offer in both.offers(device)) else None
+    return (
+        both if any(both.is_prologue or _is_launch_bound(offer.cost, device) for offer in both.offers(device)) else None
+    )
 
 
 def _side_by_side(first: Convolution, second: Convolution, device: Capabilities) -> Op | None:
@@ -58,7 +82,7 @@ def _side_by_side(first: Convolution, second: Convolution, device: Capabilities)
         weights=Derived((outputs, *wider.weights.shape[1:]), _stack, (first.weights, second.weights, wider.window)),
         bias=Derived((outputs,), np.append, (first.bias, second.bias)),
     )
-    return both if any(offer.cost <= _TWO_LAUNCHES for offer in gpu.all_offers(both, device)) else None
+    return both if any(_is_launch_bound(offer.cost, device) for offer in gpu.all_offers(both, device)) else None
 
 
 def _read_alike(first: Convolution, second: Convolution) -> bool:

@@ -30,6 +30,8 @@ class Capabilities:
     local_per_item: int = 1024
     shuffle_rate: int = 0
     """These four are a GPU's: see gpu_families.py."""
+    chain_groups: int = 0
+    """How many work-groups run a chain of kernels in one launch, or 0 where that cannot be done."""
     has_fitted_costs: bool = True
     """Whether the tiles' costs were measured on such a GPU. If not, the tuner is offered all tiles."""
     winograd: bool = True

@@ -71,6 +71,10 @@ def allocate(device: Device, nbytes: int) -> Buffer:
     return _new_buffer(device, _FLAGS.READ_WRITE | eagerly, max(nbytes, _LEAST_BYTES))
 
 
+def zeroed(device: Device, nbytes: int) -> Buffer:
+    return _new_buffer(device, _FLAGS.READ_WRITE | _FLAGS.COPY_HOST_PTR, nbytes, np.zeros(nbytes, np.uint8))
+
+
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32, make: Any = np.empty) -> Array:
     """An array that starts on a page, which a device that shares the host's memory can use as it is."""
     nbytes = math.prod(shape) * np.dtype(dtype).itemsize

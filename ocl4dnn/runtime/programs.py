@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pyopencl as cl
 
 from ocl4dnn.errors import Error
-from ocl4dnn.runtime import cache, internals, other_caches
+from ocl4dnn.runtime import cache, hopper, internals, other_caches
 from ocl4dnn.runtime.process import keeping_signal_handlers
 from ocl4dnn.runtime.source import Source
 from ocl4dnn.runtime.threads import usable_cores
@@ -114,11 +114,14 @@ class Programs:
         try:
             unique = [other_caches.fresh_pocl_entry()] if self._device.platform.name == other_caches.POCL else []
             program = self._compile(source.text(), source, *unique)
+            binary = bytes(dict(zip(program.devices, program.binaries, strict=True))[self._device])
+            if hopper.OPTION in source.options:
+                binary = hopper.retargeted(binary) or b"no PTX"  # which the driver refuses
+                program = self._compile(binary, source)
         except cl.Error as error:
             self._refused[source] = getattr(error, "log", "") or str(error)
             return
-        binaries = dict(zip(program.devices, program.binaries, strict=True))
-        cache.store_binary(self.key(source), bytes(binaries[self._device]))
+        cache.store_binary(self.key(source), binary)
         self._loaded[source] = program
 
     def _compile(self, code: str | bytes, source: Source, *options: str) -> cl.Program:

@@ -5,16 +5,31 @@ The constants were measured on an H100 and an H200. Other GPUs are taken to be m
 
 from typing import NamedTuple
 
+from ocl4dnn.ops.base import Op
+from ocl4dnn.ops.chain import is_brief
+from ocl4dnn.ops.tensor import ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 
 KERNEL_TIME = 3.0
 """Of a kernel that does nothing."""
 EXTRA_LAUNCH_TIME = 6.0
 """What one more launch adds to a net whose kernels are so short that the host can hardly keep up."""
+EXTRA_PHASE_TIME = 2.5
+"""The same inside a chain."""
+BROKEN_CHAIN_TIME = 8.0
+"""What a brief kernel adds if it cannot be in a chain."""
 _UNIT_BANDWIDTH = 22e3
 """Bytes in a microsecond, for each compute unit."""
 _UNIT_CACHE = 450e3
 _BLEND = 2.5
+
+
+def extra_launch_time(op: Op, device: Capabilities) -> float:
+    return EXTRA_PHASE_TIME if is_brief(op, device) else EXTRA_LAUNCH_TIME
+
+
+def turns_of(groups: int, op: Op, device: Capabilities) -> int:
+    return ceil_div(groups, device.chain_groups) if is_brief(op, device) else 1
 
 
 def blend(throughput: float, latency: float, streaming: float) -> float:
@@ -38,6 +53,8 @@ class Load(NamedTuple):
     windows: bool
     scalars: bool
     streaming: float
+    turns: int = 1
+    """Work-groups that must run one after another, as in a chain."""
 
 
 class Costs(NamedTuple):
@@ -60,5 +77,5 @@ class Costs(NamedTuple):
         step = self.step + load.windows * self.windows_step + load.scalars * self.scalars_step
         lone_step = self.lone_step + load.windows * self.lone_windows_step + load.scalars * self.lone_scalars_step
         throughput = load.rounds * (load.steps * step + self.work_group)
-        latency = load.steps * lone_step + self.lone_work_group
+        latency = load.turns * (load.steps * lone_step + self.lone_work_group)
         return blend(throughput, latency, load.streaming * self.streaming)

@@ -7,9 +7,10 @@ from functools import partial
 
 import numpy as np
 
+from ocl4dnn.ops import chain
 from ocl4dnn.ops.base import Argument, Launch, per_element
 from ocl4dnn.ops.constant import Array, Derived
-from ocl4dnn.ops.convolution.gpu_costs import blend, stream_time
+from ocl4dnn.ops.convolution.gpu_costs import blend, stream_time, turns_of
 from ocl4dnn.ops.convolution.gpu_program import Offer, axis_defines, block_counts, divisor, padded_bias, program
 from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import Tensor, ceil_div, round_up
@@ -26,6 +27,7 @@ _LEAST_ITEMS = 256
 """For each compute unit. With fewer, a smaller block is better."""
 _MOST_UNROLLED = 300
 """Vector multiply-adds in one depthwise work-item."""
+_TURN_TIME = 1.7
 _RUN = 32
 _ROOMY_SUMS = 32
 
@@ -45,6 +47,8 @@ def depthwise_offers(op: ConvolutionSpec, device: Capabilities) -> Iterator[Offe
             covered = math.prod(block_counts(op, (rows, columns))) * rows * columns / math.prod(op.target.shape[2:])
             too_few = op.target.size < _LEAST_ITEMS * device.compute_units * rows * columns * width
             latency = 0.1 * rows * columns * width if too_few else 0.0
+            groups = ceil_div(round(op.target.size * covered), rows * columns * width * chain.GROUP)
+            latency += (turns_of(groups, op, device) - 1) * _TURN_TIME
             cost = blend(0.0, 0.0, streaming * (1 + 0.05 * rank) * covered**0.25) + latency
             launches = partial(_depthwise, op, (rows, columns), width, device)
             yield Offer(cost, f"depthwise_{rows}x{columns}x{width}", launches)

@@ -1,15 +1,16 @@
 """Convolution on a GPU as a tiled matrix product, in plain arithmetic or on matrix units."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from ocl4dnn.ops.base import Argument, Launch, per_element
+from ocl4dnn.ops.chain import is_brief
 from ocl4dnn.ops.constant import filled
-from ocl4dnn.ops.convolution.gpu_costs import EXTRA_LAUNCH_TIME, stream_time
-from ocl4dnn.ops.convolution.gpu_product import SCALARS, Product, packed_weights, product_of
+from ocl4dnn.ops.convolution.gpu_costs import BROKEN_CHAIN_TIME, extra_launch_time, stream_time
+from ocl4dnn.ops.convolution.gpu_product import FILTERED, SCALARS, Product, packed_weights, product_of
 from ocl4dnn.ops.convolution.gpu_program import (
     Offer,
     axis_defines,
@@ -22,6 +23,7 @@ from ocl4dnn.ops.convolution.gpu_program import (
 from ocl4dnn.ops.convolution.gpu_tiles import PORTABLE, Tile, tiles
 from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import ITEM_SIZES, Tensor, ceil_div
+from ocl4dnn.runtime import hopper
 from ocl4dnn.runtime.capabilities import Capabilities
 
 _CUTS = (2, 3, 4, 6, 8, 16, 32, 64)
@@ -47,18 +49,27 @@ def family_of(op: ConvolutionSpec, device: Capabilities) -> tuple[str, Product] 
 
 
 def offers(op: ConvolutionSpec, device: Capabilities) -> Iterator[Offer]:
-    if not (found := family_of(op, device)):
-        return
-    family, product = found
+    if found := family_of(op, device):
+        yield from offers_with(op, found[1], tiles(found[0]), device)
+
+
+def offers_with(
+    op: ConvolutionSpec, product: Product, choice: Iterable[Tile], device: Capabilities, before: Filter | None = None
+) -> Iterator[Offer]:
     nbytes, sums_bytes = traffic(op), 4 * op.target.size
-    for tile in tiles(family):
-        if tile.fits(device):
-            for cuts in (1,) if op.transposed else cut_counts(tile, product, device):
-                name = tile.name if cuts == 1 else f"{tile.name}_cuts{cuts}"
-                cost = tile.costs.of(tile.load(product, cuts, nbytes, device))
-                if cuts > 1:
-                    cost += EXTRA_LAUNCH_TIME + stream_time(2 * cuts * sums_bytes, device)
-                yield Offer(cost, name, partial(launches, op, product, tile, cuts, device))
+    brief = is_brief(op, device)
+    for tile in choice:
+        if not tile.fits(device) or (tile.warp_groups and product.reading in (SCALARS, FILTERED)):
+            continue
+        for cuts in (1,) if op.transposed else cut_counts(tile, product, device):
+            name = tile.name if cuts == 1 else f"{tile.name}_cuts{cuts}"
+            load = tile.load(product, cuts, nbytes, device)
+            if brief and tile.fits_chain:
+                load = load._replace(turns=ceil_div(tile.work_groups(product) * cuts, device.chain_groups))
+            cost = tile.costs.of(load) + BROKEN_CHAIN_TIME * (brief and not tile.fits_chain)
+            if cuts > 1:
+                cost += extra_launch_time(op, device) + stream_time(2 * cuts * sums_bytes, device)
+            yield Offer(cost, name, partial(launches, op, product, tile, cuts, device, before))
 
 
 def traffic(op: ConvolutionSpec) -> int:
@@ -76,9 +87,11 @@ def cut_counts(tile: Tile, product: Product, device: Capabilities) -> list[int]:
     return sorted({1, *(ceil_div(steps, ceil_div(steps, cuts)) for cuts in _CUTS if cuts <= most)})
 
 
-def launches(op: ConvolutionSpec, product: Product, tile: Tile, cuts: int, device: Capabilities) -> list[Launch]:
+def launches(
+    op: ConvolutionSpec, product: Product, tile: Tile, cuts: int, device: Capabilities, before: Filter | None
+) -> list[Launch]:
     if cuts == 1:
-        return [multiply(op, product, tile, 1, device)]
+        return [multiply(op, product, tile, 1, device, before)]
     batch, *rest = op.target.shape
     sums = Tensor.new_channels_last((cuts * batch, *rest), product.width)
     bare = replace(op, target=sums.narrow(0, 0, batch), bias=filled(op.bias.shape, 0.0), steps=())
@@ -87,21 +100,24 @@ def launches(op: ConvolutionSpec, product: Product, tile: Tile, cuts: int, devic
     arguments: list[Argument] = [sums, sums.pitch, cuts, product.rows, divisor(vectors), padded_bias(op)]
     arguments += [op.target, op.target.pitch, *operands]
     add = per_element(source, "add_cuts", arguments, product.rows * vectors, device)
-    return [multiply(bare, product, tile, cuts, device), add]
+    return [multiply(bare, product, tile, cuts, device, before), add]
 
 
 def multiply(
-    op: ConvolutionSpec, product: Product, tile: Tile, cuts: int, device: Capabilities, before: Filter | None = None
+    op: ConvolutionSpec, product: Product, tile: Tile, cuts: int, device: Capabilities, before: Filter | None
 ) -> Launch:
     y, x, width = product.y, product.x, product.width
     outputs, inputs = op.weights.shape[0] // op.groups, op.weights.shape[1]
-    vectors = product.reading != SCALARS
+    vectors, is_copied = product.reading != SCALARS, product.reading not in (SCALARS, FILTERED)
+    options = (f"-cl-nv-maxrregcount={tile.registers}",) * bool(tile.registers) + (hopper.OPTION,) * bool(
+        tile.warp_groups
+    )
     source, operands = program(
         "convolution_gpu_gemm.cl",
         op.steps,
         width,
         device,
-        (f"-cl-nv-maxrregcount={tile.registers}",) if tile.registers else (),
+        options,
         SOURCE_TYPE=op.source.ctype,
         TARGET_TYPE=op.target.ctype,
         ROWS=tile.rows,
@@ -113,13 +129,15 @@ def multiply(
         STAGES=tile.stages,
         ITEMS=tile.items,
         MATRIX_UNITS=tile.matrix_units,
+        WARP_GROUPS=tile.warp_groups,
+        PROLOGUE=is_copied and before is not None,
         READING=product.reading,
         RAGGED=vectors and inputs % width > 0,
-        ASYNC_ROWS=vectors and not before and has_ptx(device) and (op.source.dtype == "float16") == (width == 8),
+        ASYNC_ROWS=is_copied and has_ptx(device) and (op.source.dtype == "float16") == (width == 8),
         TRANSPOSED=op.transposed,
         **axis_defines(WINDOW=before.window if before else (1, 1)),
     )
-    weights = Tensor.of(packed_weights(op, product, (tile.columns, tile.depth), tile.matrix_units))
+    weights = Tensor.of(packed_weights(op, product, (tile.columns, tile.depth), tile.units))
     steps = tile.steps(product)
     cut_stride = op.target.storage.size // cuts
     arguments: list[Argument] = [op.source, weights, padded_bias(op), op.target, op.target.pitch, cut_stride, outputs]
@@ -133,7 +151,9 @@ def multiply(
         arguments += [divisor(cell_channels), divisor(x.cell), y.cell, (y.crop, x.crop), op.target.shape[2:]]
     if before:
         source = source._replace(generated=f"{source.generated}\n{before.code}")
-        arguments.append(before.weights)
+        arguments += [before.weights, before.weights.shape[1]]
+    if tile.warp_groups:
+        source = source._replace(generated=f"{source.generated}\n{_wide_product(tile)}")
     grid = tile.work_groups(product) * tile.items, cuts
     return Launch(source, "multiply", [*arguments, *operands], grid, (tile.items, 1))
 
@@ -141,3 +161,29 @@ def multiply(
 def _strides(source: Tensor, vectors: bool) -> tuple[int, ...]:
     """An axis of one entry may have any stride, but vectors run along the channels."""
     return (source.strides[0], 1, *source.strides[2:]) if vectors else source.strides
+
+
+def _wide_product(tile: Tile) -> str:
+    """A function that adds the product of 64 rows and all columns, two chunks deep. Sums lie as for `mma.sync`."""
+    count = tile.columns // 2
+    sums = ", ".join(f'"+f"({("upper", "lower")[i // 2 % 2]}[{i // 4 * 2 + i % 2}])' for i in range(count))
+    if tile.width == 8:  # the rows are described like the columns
+        shape, rows_type, rows, passed, flags = (
+            "k16.f32.f16.f16",
+            "ulong",
+            f"%{count + 1}",
+            '"l"(rows)',
+            "1, 1, 1, 0, 0",
+        )
+    else:
+        shape, rows_type, rows, flags = "k8.f32.tf32.tf32", "uint4", _registers(count + 1, 4), "1, 1, 1"
+        passed = ", ".join(f'"r"(rows.{word})' for word in "xyzw")
+    instruction = f"mma_async.sync.aligned.m64n{tile.columns}{shape} {_registers(0, count)}, {rows}, %{count}, {flags}"
+    return (
+        f"INLINE void add_wide_product(float *upper, float *lower, {rows_type} rows, ulong columns) {{\n"
+        f'    __asm__ volatile("// wgmma.{instruction};" : {sums} : "l"(columns), {passed});\n}}'
+    )
+
+
+def _registers(first: int, count: int) -> str:
+    return "{" + ", ".join(f"%{first + index}" for index in range(count)) + "}"

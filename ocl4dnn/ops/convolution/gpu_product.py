@@ -10,6 +10,7 @@ from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import ceil_div, round_up
 
 Pair = tuple[int, int]
+_Layout = tuple[tuple[int, ...], Pair, Pair, Pair, int, int]
 POINTS, WINDOWS, SCALARS, FILTERED = "POINTS", "WINDOWS", "SCALARS", "FILTERED"
 """How the kernel gathers its rows. See convolution_gpu_loader.h."""
 
@@ -73,23 +74,35 @@ def _walk(op: ConvolutionSpec, axis: int) -> Walk:
     return Walk(ceil_div(size + crop, stride), (window - 1) * dilation // stride + 1, 1, -skipped, -1, stride, crop)
 
 
-def packed_weights(op: ConvolutionSpec, product: Product, tile: Pair, matrix_units: bool) -> Constant:
-    """As groups x tiles x steps, for tiles of this many columns and steps of this depth."""
+def packed_weights(op: ConvolutionSpec, product: Product, tile: Pair, units: str) -> Constant:
+    """As groups x tiles x steps, for tiles of this many columns and steps of this depth, and for these matrix units."""
     cells = product.y.cell, product.x.cell
     spacing = tuple(step if cell > 1 else 1 for step, cell in zip(op.dilation, cells, strict=True))
     shape = (op.groups, round_up(product.columns, tile[0]), round_up(product.depth, tile[1]))
     taps = product.y.window, product.x.window
     layout = (shape, cells, spacing, taps, product.columns // math.prod(cells), product.tap_depth)
     dtype = "float16" if product.width == 8 else "float32"
-    return Derived(shape, _pack, (op.weights, layout, tile[0], product.width if matrix_units else 0), dtype)
+    return Derived(shape, _pack, (op.weights, layout, tile[0], units, product.width), dtype)
 
 
-def _pack(weights: Array, layout: tuple[tuple[int, ...], Pair, Pair, Pair, int, int], tile: int, width: int) -> Array:
+def _pack(weights: Array, layout: _Layout, tile: int, units: str, width: int) -> Array:
     matrix = _as_matrix(weights, *layout)
     matrix = matrix.reshape(-1, tile, matrix.shape[2])
-    if not width:
+    if units == "gemm":
         return matrix.transpose(0, 2, 1)
     matrix = matrix.astype(np.float16) if width == 8 else _rounded_to_tf32(matrix)
+    return _for_warp_groups(matrix, width) if units == "wgmma" else _for_warps(matrix, width)
+
+
+def _for_warp_groups(matrix: Array, width: int) -> Array:
+    """Steps x columns x chunks, with the columns in the order of `_for_warps`, and chunks placed like those of rows."""
+    tiles, columns, _ = matrix.shape
+    order = np.arange(columns).reshape(-1, 4, width // 2, 2).swapaxes(1, 2).reshape(-1, 1)
+    chunks = np.arange(8) ^ np.arange(columns)[:, None] % 8
+    return matrix.reshape(tiles, columns, -1, 8, width).swapaxes(1, 2)[:, :, order, chunks]
+
+
+def _for_warps(matrix: Array, width: int) -> Array:
     # The operand of one product is 8 columns by 2 chunks. Lane 4 * column + i holds word i of both chunks, and loads
     # those of two products at once. Columns 2 * i and 2 * i + 1 of successive products are neighbouring channels.
     words = matrix.view(np.uint32).reshape(len(matrix), -1, 4, width // 4, 2, 2, matrix.shape[2] // (2 * width), 2, 4)

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from ocl4dnn.ops import chain
 from ocl4dnn.ops.convolution.gpu_costs import Costs, Load, stream_time
 from ocl4dnn.ops.convolution.gpu_product import SCALARS, WINDOWS, Product
 from ocl4dnn.ops.tensor import ceil_div
@@ -32,6 +33,8 @@ class Tile:
     stages: int
     registers: int = 0
     """A limit for the compiler, or 0."""
+    warp_groups: int = 0
+    """Whether it uses Hopper's products of four warps."""
     costs: Costs = field(default=Costs(), kw_only=True)
 
     @property
@@ -56,11 +59,22 @@ class Tile:
         exchange = 4 * self.rows * self.columns * self.slices if self.slices > 1 else 0
         return max(16 * self.stages * self.chunks * (self.rows + self.columns), exchange)
 
+    @property
+    def units(self) -> str:
+        return "wgmma" if self.warp_groups else "mma" if self.matrix_units else "gemm"
+
     @functools.cached_property
     def name(self) -> str:
-        return f"{'mma' if self.matrix_units else 'gemm'}_{self.rows}x{self.columns}x{self.depth}"
+        return f"{self.units}_{self.rows}x{self.columns}x{self.depth}"
+
+    @property
+    def fits_chain(self) -> bool:
+        is_plain = not (self.registers or self.warp_groups)
+        return is_plain and self.items == chain.GROUP and self.local_bytes < chain.MOST_LOCAL_BYTES
 
     def fits(self, device: Capabilities) -> bool:
+        if self.warp_groups and device.ptx_level != 90:
+            return False
         # Hopper's driver reports 48 kB, as for every NVIDIA GPU, but grants what the hardware has.
         room = _HOPPER_LOCAL_BYTES if device.ptx_level == 90 else device.local_memory
         is_light = self.matrix_units or self.own_rows * self.own_columns <= device.most_sums

@@ -10,7 +10,7 @@ import numpy as np
 from ocl4dnn.ops.base import Argument, Launch, per_element
 from ocl4dnn.ops.constant import Array, Derived, filled
 from ocl4dnn.ops.convolution import gpu_gemm
-from ocl4dnn.ops.convolution.gpu_costs import EXTRA_LAUNCH_TIME, stream_time
+from ocl4dnn.ops.convolution.gpu_costs import extra_launch_time, stream_time
 from ocl4dnn.ops.convolution.gpu_program import (
     Offer,
     axis_defines,
@@ -51,7 +51,7 @@ def offers(op: ConvolutionSpec, device: Capabilities) -> Iterator[Offer]:
         if inner.source.nbytes + inner.target.nbytes > _MOST_SCRATCH * device.compute_units:
             continue
         moved = inner.source.nbytes + op.source.nbytes, inner.target.nbytes + op.target.nbytes
-        transforms = sum(EXTRA_LAUNCH_TIME + stream_time(nbytes, device) for nbytes in moved)
+        transforms = sum(extra_launch_time(op, device) + stream_time(nbytes, device) for nbytes in moved)
         for offer in gpu_gemm.offers(inner, device):
             launches = functools.partial(_launches, op, inner, block, offer, device)
             yield Offer(offer.cost + transforms, f"winograd{block}_{offer.name}", launches)

@@ -1,0 +1,94 @@
+"""The program of a chain, which holds the kernels of many launches as functions. See kernels/chain.cl."""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ocl4dnn.ops.base import Launch, Op
+from ocl4dnn.ops.tensor import ITEM_SIZES, Tensor
+from ocl4dnn.runtime.capabilities import Capabilities
+from ocl4dnn.runtime.source import Source, specialise
+
+GROUP = 256
+MOST_LOCAL_BYTES = 100_000
+FILES = frozenset(
+    f"{name}.cl"
+    for name in (
+        *(f"convolution_gpu_{kind}" for kind in ("gemm", "cuts", "depthwise", "direct", "winograd")),
+        *("pointwise", "pool", "pool_pixels", "pool_gpu_team", "pool_gradient", "lrn", "normalize", "softmax_gpu"),
+    )
+)
+"""Only the kernels of these files ask for their group's number, and not the functions that they call."""
+
+_BRIEF_FLOPS = {"fp32": 6e6, "tf32": 12e6, "fp16": 16e6}
+_BRIEF_BYTES = 100e3
+"""These two are for each compute unit. Longer work hides the cost of launching, and needs more groups at a time."""
+REGISTERS = 0
+
+_DECLARED = re.compile(r"^INLINE .*?\b([a-z]\w*)\(|^(?:typedef [^;\n]*|\}) (\w+);", re.MULTILINE)
+_LISTED = re.compile(r"^DEFINE_\w+\((.*)\)|enum \{(.*)\}", re.MULTILINE)
+_MACRO = re.compile(r"^#define (\w+)", re.MULTILINE)
+_KERNEL = re.compile(r"^(?!.*INLINE)(.*\bvoid \w+)\(", re.MULTILINE)
+_LOCAL_ARRAY = re.compile(r"^( +)local (\w+) (\w+)\[(.*)\].*;", re.MULTILINE)
+
+
+class Callee(NamedTuple):
+    """What the launches that share a function have in common."""
+
+    source: Source
+    kernel: str
+    arguments: tuple[str, ...]
+    """Expressions that read them from a launch's record."""
+
+
+def is_brief(op: Op, device: Capabilities) -> bool:
+    """Whether the device has chains, and the op gains by being in one."""
+    if not device.chain_groups or op.flops > _BRIEF_FLOPS[getattr(op, "precision", "fp32")] * device.compute_units:
+        return False
+    moved = sum(tensor.nbytes for tensor in op.inputs + op.outputs if not tensor.storage.constant)
+    return moved <= _BRIEF_BYTES * device.compute_units
+
+
+def can_call(launch: Launch) -> bool:
+    has_bytes = any(isinstance(item, Tensor) and ITEM_SIZES[item.dtype] == 1 for item in launch.arguments)
+    fits = launch.group in ((GROUP,), (GROUP, 1))
+    return fits and launch.source.file in FILES and not (launch.source.options or has_bytes)
+
+
+def program(callees: Sequence[Callee], buffers: int, local_bytes: int, device: Capabilities) -> Source:
+    numbers = {source: number for number, source in enumerate(dict.fromkeys(callee.source for callee in callees))}
+    lines = [_as_functions(source, number) for source, number in numbers.items()]
+    calls = (f"DO({kind}, {_call(callee, numbers[callee.source])})" for kind, callee in enumerate(callees))
+    lines.append(f"#define EACH_KERNEL(DO) {' '.join(calls)}")
+    lines.append(f"#define EACH_BUFFER(DO) {' '.join(f'DO({index})' for index in range(buffers))}")
+    defines = {"PTX": device.ptx_level > 0, "BUFFERS": buffers, "LOCAL_BYTES": local_bytes}
+    options = (f"-cl-nv-maxrregcount={REGISTERS}",) if REGISTERS else ()
+    return specialise("chain.cl", generated="\n".join(lines), options=options, **defines)
+
+
+def _call(callee: Callee, number: int) -> str:
+    call = f"{callee.kernel}_{number}(chained, {', '.join(callee.arguments)})"
+    return call if "    AWAIT_INPUTS();" in callee.source.text() else f"AWAIT_INPUTS(); {call}"
+
+
+def _as_functions(source: Source, number: int) -> str:
+    """The program with the number after each of its names. It leaves all macros as it found them."""
+    text = source.text().replace(_common(), "")
+    names = dict.fromkeys(_names_in(text))
+    macros = dict.fromkeys([*names, *_MACRO.findall(text)])
+    text = _KERNEL.sub(rf"\1_{number}(Chained chained, ", _LOCAL_ARRAY.sub(r"\1CARVE(\2, \3, \4);", text))
+    before, after = (f"#define {name} {name}_{number}" for name in names), (f"#undef {name}" for name in macros)
+    return "\n".join(["#undef PTX", *before, text, *after])
+
+
+def _names_in(text: str) -> Iterator[str]:
+    """Those of its functions, types and enumerators. A macro that defines functions must be given their whole names."""
+    yield from map("".join, _DECLARED.findall(text))
+    for arguments, enumerators in _LISTED.findall(text):
+        yield from re.findall(r"\b[a-z]+_\w+", arguments) + re.findall(r"\w+", enumerators)
+
+
+@functools.cache
+def _common() -> str:
+    return Source("common.h").text()
