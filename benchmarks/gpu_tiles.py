@@ -154,7 +154,7 @@ def _write_table() -> None:
     lines = [re.split(r"^tiles:$", TABLE.read_text(encoding="utf-8"), flags=re.MULTILINE)[0] + "tiles:"]
     for family in TOLERANCES:
         rows = (dataclasses.astuple(tile) for tile in tiles(family))
-        lines += [f"  {family}:", *(f"  - [{list(row[1:-1])}, {list(row[-1])}]" for row in rows)]
+        lines += [f"  {family}:", *(f"  - [{list(row[1 : -1 if row[-2] else -2])}, {list(row[-1])}]" for row in rows)]
     TABLE.write_text("\n".join([*lines, ""]), encoding="utf-8")
 
 

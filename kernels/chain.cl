@@ -19,25 +19,14 @@ typedef struct {
     int arguments[RECORD_WORDS - 9];
 } Record;
 
-#define INT(at) record->arguments[at]
+#define INT(at) record.arguments[at]
 #define FLOAT(at) as_float(INT(at))
 #define CONSTANT(at) (global void *)(constants + INT(at) * (size_t)LINE_BYTES)
 #define BUFFER(at) buffers[INT(at)]
 #define DECLARE_BUFFER(index) , TENSOR(void, buffer##index)
 #define LIST_BUFFER(index) buffers[index] = buffer##index;
-
-// In line, what each kernel derives from its local id would be computed before the loop, and fill the registers.
-#define DEFINE_CALLER(index, body)                                                                                \
-    static __attribute__((noinline)) void call##index(uint group, const local Record *record, local char *room,   \
-                                                      volatile global int *counters, global char *constants,      \
-                                                      global void *local *buffers) {                              \
-        const uint2 place = (uint2)(group % record->groups_across, group / record->groups_across);                \
-        const Chained chained = {place, room, COUNTER(record->phase), group < record->tasks ? record->awaited : 0}; \
-        body;                                                                                                     \
-    }
-EACH_KERNEL(DEFINE_CALLER)
-#define CALL_IF_WANTED(index, body) \
-    case index: call##index(group, &record, room, counters, constants, buffers); break;
+#define CALL_IF_WANTED(index, call) \
+    case index: call; break;
 
 __kernel __attribute__((__reqd_work_group_size__(CHAIN_GROUP, 1, 1))) void chain(
     TENSOR(volatile int, counters), TENSOR(const int, table), TENSOR(char, constants), int launches, int tasks,
@@ -65,6 +54,8 @@ __kernel __attribute__((__reqd_work_group_size__(CHAIN_GROUP, 1, 1))) void chain
         for (int line = first_line; line < record.end_line; line += record.tasks * CHAIN_GROUP)
             PREFETCH_LINE(constants + line * (size_t)LINE_BYTES);
         for (int group = share, more = true; more;) {
+            const uint2 place = (uint2)(group % (uint)record.groups_across, group / (uint)record.groups_across);
+            const Chained chained = {place, room, COUNTER(phase), group == share ? record.awaited : 0};
             switch (record.kind) { EACH_KERNEL(CALL_IF_WANTED) }
             group += record.tasks;
             more = group < record.groups;

@@ -8,6 +8,7 @@
 #define PIXELS 1
 #define PLANES 2
 #define TILES 3
+#define REPEATED 4
 
 // The first and the last window along an axis that may hold cell `at`.
 #if ADAPTIVE
@@ -67,6 +68,32 @@ kernel void pool_gradient(POOL_ARGUMENTS, int4 source_strides, int4 target_strid
 #if RUN > 1
     STORE_ALIGNED(float, 4, (float4)(sums[0], sums[1], sums[2], sums[3]), target + first);
 #endif
+}
+
+#elif KIND == REPEATED
+// Dense. A work-item owns the same cell of REPEATS planes that lie `apart`, and so finds its windows only once.
+kernel void pool_gradient_repeated(POOL_ARGUMENTS, int apart) {
+    SEEK_TENSORS;
+    uint rest = get_global_id(0);
+    const int x = take_digit(&rest, IN_W), y = take_digit(&rest, IN_H), z = take_digit(&rest, IN_D);
+    const int first = rest, cell = (z * IN_H + y) * IN_W + x, last = IMAGES * CHANNELS - 1;
+    if (first >= apart) return;
+    float sums[REPEATS];
+    UNROLL for (int r = 0; r < REPEATS; ++r) sums[r] = 0.0f;
+    EACH_WINDOW(z, y, x) {
+        const float share = SHARE(i, j) * SHARE_OF_SLICES(k);
+        UNROLL for (int r = 0; r < REPEATS; ++r) {
+            const int at = min(first + r * apart, last) * WINDOWS + (k * OUT_H + i) * OUT_W + j;
+            const float owed = source[at];
+#if MASK
+            sums[r] += mask[at] == cell ? owed : 0.0f;
+#else
+            sums[r] += owed * share;
+#endif
+        }
+    }
+    UNROLL for (int r = 0; r < REPEATS; ++r)
+        if (first + r * apart <= last) target[(first + r * apart) * VOLUME + cell] = sums[r];
 }
 
 #elif KIND == TILES

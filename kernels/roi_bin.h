@@ -24,10 +24,15 @@ typedef PASTE(int, WIDTH) Indices;
 #define MASK_PARAMETER
 #endif
 
+// Where the features and the spans lie.
+#ifndef SPACE
+#define SPACE global
 #define READ(cell) LOAD_ALIGNED(FEATURE_TYPE, WIDTH, (cell) + v * WIDTH)
+#define Feature FEATURE_TYPE
+#endif
 #define LARGER(value, best) ((value) > (best) ? (value) : (best))
 
-INLINE void largest(const global FEATURE_TYPE *plane, int4 strides, int width, int2 rows, int2 columns, Values *best,
+INLINE void largest(const SPACE Feature *plane, int4 strides, int width, int2 rows, int2 columns, Values *best,
                     Indices *where) {
     const bool empty = rows.x >= rows.y || columns.x >= columns.y;
     EACH_VECTOR {
@@ -45,7 +50,7 @@ INLINE void largest(const global FEATURE_TYPE *plane, int4 strides, int width, i
     // Four loads are under way at once. Reading a cell twice does no harm.
     for (int y = rows.x; y < rows.y; y += 2)
         for (int x = columns.x; x < columns.y; x += 2) {
-            const global FEATURE_TYPE *cell = plane + y * strides.s2 + x * strides.s3;
+            const SPACE Feature *cell = plane + y * strides.s2 + x * strides.s3;
             const int down = y + 1 < rows.y ? strides.s2 : 0, right = x + 1 < columns.y ? strides.s3 : 0;
             EACH_VECTOR {
                 const Values values[] = {READ(cell), READ(cell + right), READ(cell + down), READ(cell + down + right)};
@@ -55,7 +60,7 @@ INLINE void largest(const global FEATURE_TYPE *plane, int4 strides, int width, i
 #endif
 }
 
-INLINE void add_cells(const global FEATURE_TYPE *plane, int4 strides, const global int2 *taps, int2 rows, int2 columns,
+INLINE void add_cells(const SPACE Feature *plane, int4 strides, const global int2 *taps, int2 rows, int2 columns,
                       Values *sum) {
     for (int y = rows.x; y < rows.y; ++y) {
         const int2 row = WEIGHTED ? taps[y] : (int2)(y, as_int(1.0f));
@@ -78,14 +83,14 @@ INLINE float locate_sample(const global int2 *taps, int index, int2 *cells) {
 }
 
 // A sample outside the plane counts as zero, and so does a bin without samples.
-INLINE void largest_sample(const global FEATURE_TYPE *plane, int4 strides, const global int2 *taps, int2 rows,
+INLINE void largest_sample(const SPACE Feature *plane, int4 strides, const global int2 *taps, int2 rows,
                            int2 columns, Values *best) {
     const bool has_zero = taps[rows.x + 1].y || taps[columns.x + 1].y || !rows.y || !columns.y;
     EACH_VECTOR best[v] = has_zero ? 0.0f : -FLT_MAX;
     for (int i = 0; i < rows.y; ++i) {
         int2 y, x;
         const float down = locate_sample(taps + rows.x, i, &y);
-        const global FEATURE_TYPE *above = plane + y.x * strides.s2, *below = plane + y.y * strides.s2;
+        const SPACE Feature *above = plane + y.x * strides.s2, *below = plane + y.y * strides.s2;
         for (int j = 0; j < columns.y; ++j) {
             const float across = locate_sample(taps + columns.x, j, &x);
             x *= strides.s3;
@@ -100,9 +105,9 @@ INLINE void largest_sample(const global FEATURE_TYPE *plane, int4 strides, const
 }
 
 // `image` points to the first of the channels in the ROI's image, and `spans` to the ROI's own.
-INLINE void pool_bin(const global FEATURE_TYPE *image, int4 strides, int width, const global int2 *spans,
+INLINE void pool_bin(const SPACE Feature *image, int4 strides, int width, const SPACE int2 *spans,
                      const global int2 *taps, uint bin, Values *result, Indices *where) {
-    const global int2 *rows = spans + bin / POOLED_W, *columns = spans + ROW_SPANS + bin % POOLED_W;
+    const SPACE int2 *rows = spans + bin / POOLED_W, *columns = spans + ROW_SPANS + bin % POOLED_W;
     if (PART_PER_BIN) image += (int)bin * strides.s1;
 #if GEOMETRY == SINGLE_SAMPLES
     largest_sample(image, strides, taps, *rows, *columns, result);

@@ -139,6 +139,19 @@ INLINE bool is_box(const global BOX_TYPE *row, int step, int images) {
     return sound;
 }
 
+// What one of a ROI's spans is cut from: the box along an axis, the span's number there, and the axis's bins and cells.
+typedef struct {
+    float low, high;
+    int index, bins, size;
+} Side;
+
+INLINE Side side_of(const global BOX_TYPE *box, int step, int slot, int2 plane) {
+    const bool is_row = slot < ROW_SPANS;
+    const Side side = {LOAD(BOX_TYPE, 1, box + (is_row ? 2 : 1) * step), LOAD(BOX_TYPE, 1, box + (is_row ? 4 : 3) * step),
+                       is_row ? slot : slot - ROW_SPANS, is_row ? POOLED_H : POOLED_W, is_row ? plane.x : plane.y};
+    return side;
+}
+
 #define TABLE_PARAMETERS                                                                                      \
     TENSOR(const BOX_TYPE, boxes), int2 box_strides, int rois, int images, int2 plane, int2 tap_room, \
         TENSOR(int, image_of), TENSOR(int2, spans), TENSOR(int2, taps) IF_FLAGGED(, TENSOR(int, flag))
@@ -156,11 +169,9 @@ INLINE void fill_table(int item, const global BOX_TYPE *boxes, int2 box_strides,
     boxes += roi * box_strides.x;
     if (slot == 0) image_of[roi] = whole_up_to(LOAD(BOX_TYPE, 1, boxes), images - 1);
     IF_FLAGGED(if (slot == 0 && !is_box(boxes, box_strides.y, images)) atomic_max(flag, roi + 1));
-    const bool is_row = slot < ROW_SPANS;
-    const float low = LOAD(BOX_TYPE, 1, boxes + (is_row ? 2 : 1) * box_strides.y);
-    const float high = LOAD(BOX_TYPE, 1, boxes + (is_row ? 4 : 3) * box_strides.y);
-    const int index = is_row ? slot : slot - ROW_SPANS;
-    const int bins = is_row ? POOLED_H : POOLED_W, size = is_row ? plane.x : plane.y;
+    const Side side = side_of(boxes, box_strides.y, slot, plane);
+    const float low = side.low, high = side.high;
+    const int index = side.index, bins = side.bins, size = side.size, is_row = slot < ROW_SPANS;
 #if GEOMETRY == SINGLE_SAMPLES
     spans[item] = describe_samples(taps, 2 * item, grid_of_bin(low, high, index, bins, size), size);
 #elif WEIGHTED

@@ -1,7 +1,7 @@
 """Replaces runs of brief kernels by chains, on a GPU where launching one takes longer than its work."""
 
 import itertools
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 
 import pyopencl as cl
 
@@ -13,8 +13,11 @@ from ocl4dnn.ops.tensor import Storage
 from ocl4dnn.plan.chains import Link, chain_of, fits_record, storages_of
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.memory import zeroed
+from ocl4dnn.runtime.source import Source
 
-_LEAST_KERNELS = 4
+_LEAST_KERNELS = 3
+_MOST_PROGRAMS = 12
+"""In one chain. The compiler takes longer for each further one, and several chains build side by side."""
 _MOST_CONSTANT_BYTES = 32 << 20
 """Of one kernel. A chain has its own copy of them."""
 _ARGUMENT_BYTES = 16
@@ -22,7 +25,7 @@ _ARGUMENT_BYTES = 16
 
 def chained(bound: Sequence[BoundOp], outside: Set[Storage], device: Device) -> list[BoundKernel]:
     """Kernels with the same effect on the `outside` storages, to the bit."""
-    runs = [(joins, list(run)) for joins, run in itertools.groupby(bound, lambda own: _can_join(own, device))]
+    runs = list(_runs(bound, device))
     kernels = [[kernel for own in run for kernel in own.kernels] for _, run in runs]
     used = [{storage for kernel in run for _, storage in kernel.buffers} for run in kernels]
     chains: dict[int, Launch] = {}
@@ -38,6 +41,20 @@ def chained(bound: Sequence[BoundOp], outside: Set[Storage], device: Device) -> 
     for index, launch in chains.items():
         kernels[index] = _bound(launch, device) or kernels[index]
     return [kernel for run in kernels for kernel in run]
+
+
+def _runs(bound: Sequence[BoundOp], device: Device) -> Iterator[tuple[bool, list[BoundOp]]]:
+    """The ops in order, and for each run of them whether it may be a chain."""
+    for joins, run in itertools.groupby(bound, lambda own: _can_join(own, device)):
+        ops, sources = list[BoundOp](), set[Source]()
+        for own in run:
+            needed = {kernel.launch.source for kernel in own.kernels}
+            if len(sources | needed) > _MOST_PROGRAMS and ops:
+                yield joins, ops
+                ops, sources = [], set()
+            ops.append(own)
+            sources |= needed
+        yield joins, ops
 
 
 def _can_join(bound: BoundOp, device: Device) -> bool:

@@ -205,7 +205,7 @@ class CompiledOps:
 
     def finish(self, stream: Stream) -> list[Array]:
         """Wait for the kernels, make the checks, and return what a Host op makes of their results."""
-        buffers = iter(self.workspace(stream))
+        buffers = iter(stream.workspace(self._sizes[: len(self._for_host)]))
         fetched = [[np.empty(tensor.shape, np.float32) for tensor in tensors] for _, tensors in self._on_host]
         stream.transfers += [download(stream.queue, array, next(buffers)) for arrays in fetched for array in arrays]
         stream.wait()

@@ -17,6 +17,7 @@ FILES = frozenset(
     for name in (
         *(f"convolution_gpu_{kind}" for kind in ("gemm", "cuts", "depthwise", "direct", "winograd")),
         *("pointwise", "pool", "pool_pixels", "pool_gpu_team", "pool_gradient", "lrn", "normalize", "softmax_gpu"),
+        "decode_boxes",
     )
 )
 """Only the kernels of these files ask for their group's number, and not the functions that they call."""
@@ -24,7 +25,6 @@ FILES = frozenset(
 _BRIEF_FLOPS = {"fp32": 6e6, "tf32": 12e6, "fp16": 16e6}
 _BRIEF_BYTES = 100e3
 """These two are for each compute unit. Longer work hides the cost of launching, and needs more groups at a time."""
-REGISTERS = 0
 
 _DECLARED = re.compile(r"^INLINE .*?\b([a-z]\w*)\(|^(?:typedef [^;\n]*|\}) (\w+);", re.MULTILINE)
 _LISTED = re.compile(r"^DEFINE_\w+\((.*)\)|enum \{(.*)\}", re.MULTILINE)
@@ -63,8 +63,7 @@ def program(callees: Sequence[Callee], buffers: int, local_bytes: int, device: C
     lines.append(f"#define EACH_KERNEL(DO) {' '.join(calls)}")
     lines.append(f"#define EACH_BUFFER(DO) {' '.join(f'DO({index})' for index in range(buffers))}")
     defines = {"PTX": device.ptx_level > 0, "BUFFERS": buffers, "LOCAL_BYTES": local_bytes}
-    options = (f"-cl-nv-maxrregcount={REGISTERS}",) if REGISTERS else ()
-    return specialise("chain.cl", generated="\n".join(lines), options=options, **defines)
+    return specialise("chain.cl", generated="\n".join(lines), options=(), **defines)
 
 
 def _call(callee: Callee, number: int) -> str:

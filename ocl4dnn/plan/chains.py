@@ -17,8 +17,6 @@ from ocl4dnn.runtime.capabilities import Capabilities
 _RECORD_WORDS = 128
 _LINE = 128
 _MOST_FETCHED_LINES = (8 << 20) // _LINE
-AHEAD = 1
-ONCE = False
 
 
 class Link(NamedTuple):
@@ -46,7 +44,7 @@ class _Constants:
 
     def share_ahead(self, phase: int, part: int, parts: int) -> tuple[int, int]:
         """The lines that one of a phase's launches fetches for the next phase."""
-        first, end = (self.bounds[min(phase + AHEAD + step, len(self.bounds) - 1)] for step in (0, 1))
+        first, end = (self.bounds[min(phase + step, len(self.bounds) - 1)] for step in (1, 2))
         count = min(end - first, _MOST_FETCHED_LINES)
         return first + count * part // parts, first + count * (part + 1) // parts
 
@@ -89,7 +87,7 @@ def chain_of(links: Sequence[Link], seen_outside: Set[Storage], local_bytes: int
             words: list[int] = []
             callee = chain.Callee(launch.source, launch.kernel, tuple(_arguments(launch, words, constants, places)))
             groups = math.prod(launch.grid) // chain.GROUP
-            tasks, row = groups if ONCE else ceil_div(groups, ceil_div(groups, device.chain_groups)), next(rows)
+            tasks, row = ceil_div(groups, ceil_div(groups, device.chain_groups)), next(rows)
             record = [callees.setdefault(callee, len(callees)), number, awaited, len(owners)]
             record += [groups, launch.grid[0] // chain.GROUP, tasks, *constants.share_ahead(number, part, len(phase))]
             records[row, : len(record) + len(words)] = record + words
@@ -108,9 +106,7 @@ def chain_of(links: Sequence[Link], seen_outside: Set[Storage], local_bytes: int
         awaited,
         *buffers,
     ]
-    return Launch(
-        source, "chain", arguments, ((len(owners) if ONCE else device.chain_groups) * chain.GROUP,), (chain.GROUP,)
-    )
+    return Launch(source, "chain", arguments, (device.chain_groups * chain.GROUP,), (chain.GROUP,))
 
 
 def _buffers(phases: Sequence[Sequence[Launch]], seen_outside: Set[Storage]) -> tuple[list[Tensor], dict[Storage, int]]:

@@ -18,28 +18,35 @@ _MOST_THREADS = 8
 def fill(target: Array, values: Array, send: Callable[[Array, int], object] | None = None) -> bool:
     """`target[...] = values`, for a dense target. One core takes longer for a batch than a GPU for a net.
 
-    A large target is filled in pieces. Each is then passed to `send` with its place in bytes, and the result is True.
+    A large target is filled in pieces. Whichever thread fills one passes it to `send`, with its place in bytes,
+    and the result is then True.
     """
     if target.nbytes < _LEAST_SHARED_BYTES or usable_cores() < 2 or np.may_share_memory(target, values):
         target[...] = values
         return False
     targets, sources, step = target.reshape(-1), values.reshape(-1), _PIECE_BYTES // target.itemsize
-    starts = range(0, target.size, step)
-    copies = [_copiers().submit(np.copyto, targets[at : at + step], sources[at : at + step]) for at in starts]
-    try:
-        for at, copy in zip(starts, copies, strict=True):
-            copy.result()
+    starts = iter(range(0, target.size, step))
+
+    def take_pieces() -> None:
+        for at in starts:
+            np.copyto(piece := targets[at : at + step], sources[at : at + step])
             if send:
-                send(targets[at : at + step], at * target.itemsize)
+                send(piece, at * target.itemsize)
+
+    helpers = [_copiers().submit(take_pieces) for _ in range(min(_MOST_THREADS, usable_cores()) - 1)]
+    try:
+        take_pieces()
     finally:
-        wait(copies)
+        wait(helpers)
+    for helper in helpers:
+        helper.result()
     return send is not None
 
 
 @functools.cache
 def _copiers() -> ThreadPoolExecutor:
     """Starting the threads takes as long as their work, so they stay."""
-    return ThreadPoolExecutor(min(_MOST_THREADS, usable_cores()), "ocl4dnn")
+    return ThreadPoolExecutor(_MOST_THREADS, "ocl4dnn")
 
 
 if hasattr(os, "register_at_fork"):

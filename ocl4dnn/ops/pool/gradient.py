@@ -7,7 +7,7 @@ from typing import Any
 
 from ocl4dnn.ops.base import Argument, Candidate, Following, Launch, per_element
 from ocl4dnn.ops.pool.spec import PoolSpec
-from ocl4dnn.ops.shares import cpu_share
+from ocl4dnn.ops.shares import cpu_share, team_to_fill
 from ocl4dnn.ops.tensor import Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import Source
@@ -15,6 +15,7 @@ from ocl4dnn.runtime.source import Source
 _RUN = 4
 _TILE_ROWS = 2
 _MOST_TAPS = 5
+_MOST_REPEATS = 16
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,9 @@ class PoolGradient(Following):
             yield Candidate("cpu_planes", partial(self._planes, device))
         elif self._fits_tiles:
             yield Candidate("gpu_tiles", partial(self._tiles, device))
-        elif target.is_dense and target.size % _RUN == target.offset % _RUN == 0:
+        elif spec.is_planar:
+            yield Candidate("gpu_repeated", partial(self._repeated, device))
+        if target.is_dense and target.size % _RUN == target.offset % _RUN == 0:
             yield Candidate("runs", partial(self._cells, device, _RUN))
         yield Candidate("universal", partial(self._cells, device, 1))
 
@@ -62,6 +65,14 @@ class PoolGradient(Following):
         program, arguments = self._parts(device, run > 1, KIND="CELLS", WIDTH=1, RUN=run)
         arguments += [self.source.strides, self.target.strides]
         return [per_element(program, "pool_gradient", arguments, self.target.size // run, device)]
+
+    def _repeated(self, device: Capabilities) -> list[Launch]:
+        planes = self.target.shape[0] * self.target.shape[1]
+        repeats = min(max(_MOST_REPEATS // team_to_fill(device, self.target.size // _MOST_REPEATS), 1), planes)
+        apart = ceil_div(planes, repeats)
+        program, arguments = self._parts(device, True, KIND="REPEATED", WIDTH=1, REPEATS=repeats)
+        count = self.target.size // planes * apart
+        return [per_element(program, "pool_gradient_repeated", [*arguments, apart], count, device)]
 
     def _tiles(self, device: Capabilities) -> list[Launch]:
         program, arguments = self._parts(device, True, KIND="TILES", WIDTH=1, ROWS=_TILE_ROWS)

@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 from ocl4dnn.ops.base import Argument, Candidate, Launch, Layout, Op, per_element
-from ocl4dnn.ops.roi.bins import Binning, Table
-from ocl4dnn.ops.tensor import Tensor, ceil_div
+from ocl4dnn.ops.roi.bins import Binning, Geometry, Table
+from ocl4dnn.ops.shares import group_size
+from ocl4dnn.ops.tensor import Tensor, ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import Source, specialise
 
@@ -18,6 +19,9 @@ _CPU_ITEMS_PER_UNIT = 16
 _LEAST_STREAMED_BYTES = 8 << 20
 _GPU_GROUP = 256
 _GPU_PACK_SIDE = 32
+_CELL_STEP = 512
+_ROIS_PER_GROUP = 64
+_PLANES_GROUP = 512
 
 
 class _Features(NamedTuple):
@@ -56,6 +60,8 @@ class ROIPooling(Op):
         universal = Candidate("universal", partial(self._universal, device))
         packed, direct = self._gpu_candidates(device) if device.is_gpu else self._cpu_candidates(device)
         if self._repays_packing(device):
+            if self._fits_local_planes(device):
+                yield Candidate("gpu_planes", partial(self._local_planes, device))
             yield from packed + direct
         elif packed or direct:
             yield from (direct or [Candidate("unpacked", universal.launches)]) + packed
@@ -137,6 +143,23 @@ class ROIPooling(Op):
         rois_per_item = ceil_div(rois, ceil_div(device.compute_units * _CPU_ITEMS_PER_UNIT, blocks))
         arguments = [*self._pool_arguments(features, table), rois_per_item]
         return [*launches, Launch(program, "roi_pool", arguments, (ceil_div(rois, rois_per_item), blocks), (1, 1))]
+
+    def _fits_local_planes(self, device: Capabilities) -> bool:
+        (images, _, height, width), binning = self.source.shape, self.binning
+        in_cells = binning.geometry in (Geometry.ROUNDED_CELLS, Geometry.ROUNDED_PIXELS) and self._parts == 1
+        needed = 16 * round_up(height * width, _CELL_STEP) + 8 * _ROIS_PER_GROUP * binning.spans
+        return device.is_gpu and in_cells and images == 1 and needed < device.local_memory
+
+    def _local_planes(self, device: Capabilities) -> list[Launch]:
+        (_, channels, height, width), rois = self.source.shape, self.target.shape[0]
+        group, quads = group_size(device, min(_PLANES_GROUP, device.largest_team)), ceil_div(channels, 4)
+        runs = max(ceil_div(rois, _ROIS_PER_GROUP), 4 * device.compute_units // quads)
+        run = ceil_div(rois, runs)
+        shape = {"GROUP": group, "MOST_CELLS": round_up(height * width, _CELL_STEP), "MOST_ROIS": _ROIS_PER_GROUP}
+        program = self._program("roi_gpu_planes.cl", self._in_place(), WIDTH=4, VECTORS=1, **shape)
+        arguments: list[Argument] = [self.source, self.source.strides, channels, (height, width), self.boxes]
+        arguments += [self.boxes.strides, rois, run, *self.outputs]
+        return [Launch(program, "roi_pool_planes", arguments, (quads * group, ceil_div(rois, run)), (group, 1))]
 
     def _gpu_candidates(self, device: Capabilities) -> tuple[list[Candidate], list[Candidate]]:
         if self._parts > 1 or device.max_group_size < _GPU_GROUP:
