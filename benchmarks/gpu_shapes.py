@@ -80,7 +80,10 @@ def all_shapes(classics: Path) -> tuple[list[Shape], list[Shape]]:
     sample = [shape for shape in dict.fromkeys(others) if shape not in five][::2]
     large = [shape._replace(batch=64) for shape in five]
     widening = [
-        shape._replace(residual=True) for shape in large if shape.outputs == 4 * shape.inputs and shape.window == 1
+        shape._replace(residual=True, batch=batch)
+        for shape in five
+        for batch in (16, 32, 64)
+        if shape.outputs == 4 * shape.inputs and shape.window == 1
     ]
     batches = (1, 4, 1, 16)
     return five + large + widening, [shape._replace(batch=batches[i % 4]) for i, shape in enumerate(sample)]

@@ -106,7 +106,8 @@ def _fit_tile(tile: Tile, times: Times, precision: str, capabilities: Capabiliti
         family, product = gpu_gemm.family_of(op, capabilities)
         for name, kernels in named.items():
             if family == tile.family and _split(name)[0] == tile.name:
-                loads.append(tile.load(product, _split(name)[1], gpu_gemm.traffic(op), capabilities))
+                cuts = _split(name)[1]
+                loads.append(tile.load(product, cuts, gpu_gemm.traffic(op), shape.residual and cuts == 1, capabilities))
                 measured.append(kernels[0])
                 weights.append((best / _total(kernels)) ** 1.5 * best**0.25)  # contenders and long layers matter most
     columns = Load(*np.array(loads).T)

@@ -15,6 +15,11 @@
 // A kernel that has work to do before it reads its inputs marks where that ends. Only a chain waits there: see chain.cl.
 #define AWAIT_INPUTS()
 
+// A kernel that takes `turn` first may be run from its last group to its first, and so begin with what the kernel
+// before it has left in a GPU's cache. `turn` is then the last group's number, and otherwise 0.
+#define TURNED_GROUP abs(turn - (int)get_group_id(0))
+#define TURNED_ITEM (TURNED_GROUP * (uint)get_local_size(0) + (uint)get_local_id(0))
+
 // For kernels that use vector types themselves: stops a CPU runtime from vectorising across work-items as well.
 #define CPU_KERNEL kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16)))
 

@@ -1,5 +1,6 @@
 // Depthwise convolution. A work-item owns WIDTH channels of BLOCK_Y x BLOCK_X outputs, and loads each input once.
-// Weights are packed as runs x taps x RUN vectors, so that one address serves all taps.
+// Weights are packed as runs x taps x WIDTH / 4 x RUN float4, so that one address serves all taps, and neighbouring
+// work-items read neighbouring memory.
 // Constants: those above; TYPE; WINDOW_, STRIDE_ and DILATION_ with Y and X.
 #include "convolution_gpu.h"
 
@@ -8,17 +9,25 @@
 
 typedef VECTOR(WIDTH) Vector;
 
-kernel void depthwise(TENSOR(const TYPE, source), int source_pitch, int2 source_size, TENSOR(const float, weights),
-                      TENSOR(const float, bias), TENSOR(TYPE, target), int target_pitch, int2 target_size, int images,
-                      Divisor vectors, Divisor blocks_x, Divisor blocks_y, int2 pad EPILOGUE_PARAMS) {
-    int image = get_global_id(0);
+#define TAP (WIDTH / 4 * RUN)
+#if WIDTH == 8
+#define weight_at(tap) (float8)((tap)[0], (tap)[RUN])
+#else
+#define weight_at(tap) *(tap)
+#endif
+
+kernel void depthwise(int turn, TENSOR(const TYPE, source), int source_pitch, int2 source_size,
+                      TENSOR(const float4, weights), TENSOR(const float, bias), TENSOR(TYPE, target), int target_pitch,
+                      int2 target_size, int images, Divisor vectors, Divisor blocks_x, Divisor blocks_y,
+                      int2 pad EPILOGUE_PARAMS) {
+    int image = TURNED_ITEM;
     const int channel = WIDTH * divide_off(&image, vectors);
     const int first_x = block_start(divide_off(&image, blocks_x), BLOCK_X, DILATION_X);
     const int first_y = block_start(divide_off(&image, blocks_y), BLOCK_Y, DILATION_Y);
     if (image >= images) return;
     const uint start = source_offset + image * source_size.s0 * source_size.s1 * source_pitch + channel;
-    const global float *taps =
-        AT(weights, (uint)weights_offset + channel / (WIDTH * RUN) * (WINDOW_Y * WINDOW_X - 1) * WIDTH * RUN + channel);
+    const uint vector = (uint)channel / WIDTH;
+    const global float4 *taps = AT(weights, weights_offset + vector / RUN * WINDOW_Y * WINDOW_X * TAP + vector % RUN);
 
     Vector sums[BLOCK_Y][BLOCK_X];
     UNROLL for (int i = 0; i < BLOCK_Y * BLOCK_X; ++i)
@@ -36,7 +45,7 @@ kernel void depthwise(TENSOR(const TYPE, source), int source_pitch, int2 source_
             const int tap_y = row - i * STRIDE_Y;
             if (tap_y < 0 || tap_y >= WINDOW_Y) continue;
             UNROLL for (int tap_x = 0; tap_x < WINDOW_X; ++tap_x) {
-                const Vector weight = LOAD_ALIGNED(float, WIDTH, taps + (tap_y * WINDOW_X + tap_x) * WIDTH * RUN);
+                const Vector weight = weight_at(taps + (tap_y * WINDOW_X + tap_x) * TAP);
                 UNROLL for (int j = 0; j < BLOCK_X; ++j) sums[i][j] += line[j * STRIDE_X + tap_x] * weight;
             }
         }

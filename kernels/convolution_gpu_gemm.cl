@@ -129,8 +129,18 @@ INLINE bool spread_cell(int *row, int *column, const Geometry *geometry, const C
     return inside;
 }
 
+// A residual would otherwise leave memory only once the sums are done, with nothing else to do meanwhile.
+#define LINES_OF(type) CEIL_DIV(COLUMNS * (uint)sizeof(type), 128)
+#define PREFETCH_OPERAND(name, type, kind)                                                                         \
+    for (uint line = get_local_id(0); kind == PER_PIXEL && line < ROWS * LINES_OF(type); line += ITEMS) {          \
+        const int pixel = row_tile * ROWS + line / LINES_OF(type);                                                 \
+        const int column = column_tile * COLUMNS + line % LINES_OF(type) * (128 / sizeof(type));                   \
+        if (pixel < rows && column < columns)                                                                      \
+            start_prefetch(AT(name, name##_offset + pixel * name##_pitch + group * group_outputs + column));       \
+    }
+
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
-    TENSOR(const SOURCE_TYPE, source), TENSOR(const uint4, weights), TENSOR(const float, bias),
+    int turn, TENSOR(const SOURCE_TYPE, source), TENSOR(const uint4, weights), TENSOR(const float, bias),
     TENSOR(TARGET_TYPE, target), int target_pitch, int target_cut_stride, int group_outputs,
     int rows, int columns, int steps, int cut_steps, Divisor column_tiles, Divisor groups,
     int4 source_strides, int2 source_size, int group_inputs, Divisor width, Divisor height,
@@ -146,7 +156,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
     local uint4 *stages = (local uint4 *)memory;
 
     // Neighbouring work-groups read the same rows, which then come from the cache.
-    int row_tile = get_group_id(0);
+    int row_tile = TURNED_GROUP;
     const int column_tile = divide_off(&row_tile, column_tiles), group = divide_off(&row_tile, groups);
     const Geometry geometry = {source_strides, width, height, tap_depth, window_width, source_size, stride, pad,
                                dilation, window_height, group_inputs, rows};
@@ -167,6 +177,9 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
         deposit_weights(&loader, stages + stage * STAGE_CHUNKS);
     }
     AWAIT_INPUTS();
+#if PTX && !TRANSPOSED
+    EACH_OPERAND(PREFETCH_OPERAND)
+#endif
 
     float sums[SUM_ROWS][SUM_VECTORS][WIDTH];
     UNROLL for (int i = 0; i < SUMS; ++i)

@@ -29,10 +29,10 @@ INLINE Block own_block(int item, Divisor vectors, Divisor blocks_x, Divisor bloc
     return block;
 }
 
-kernel void to_points(TENSOR(const TYPE, source), int pitch, int2 size, int inputs, TENSOR(float, points),
+kernel void to_points(int turn, TENSOR(const TYPE, source), int pitch, int2 size, int inputs, TENSOR(float, points),
                       int images, Divisor vectors, Divisor blocks_x, Divisor blocks_y, int2 pad) {
     const float matrix[SPAN][SPAN] = {TO_POINTS};
-    const Block block = own_block(get_global_id(0), vectors, blocks_x, blocks_y);
+    const Block block = own_block(TURNED_ITEM, vectors, blocks_x, blocks_y);
     if (block.image >= images) return;
     const uint start = source_offset + block.image * size.s0 * size.s1 * pitch + block.channel;
     const int channels = vectors.s0 * WIDTH;
@@ -55,10 +55,11 @@ kernel void to_points(TENSOR(const TYPE, source), int pitch, int2 size, int inpu
     }
 }
 
-kernel void from_points(TENSOR(const float, points), TENSOR(const float, bias), TENSOR(TYPE, target), int pitch,
-                        int2 size, int images, Divisor vectors, Divisor blocks_x, Divisor blocks_y EPILOGUE_PARAMS) {
+kernel void from_points(int turn, TENSOR(const float, points), TENSOR(const float, bias), TENSOR(TYPE, target),
+                        int pitch, int2 size, int images, Divisor vectors, Divisor blocks_x,
+                        Divisor blocks_y EPILOGUE_PARAMS) {
     const float matrix[BLOCK][SPAN] = {FROM_POINTS};
-    const Block block = own_block(get_global_id(0), vectors, blocks_x, blocks_y);
+    const Block block = own_block(TURNED_ITEM, vectors, blocks_x, blocks_y);
     if (block.image >= images) return;
     const int channels = vectors.s0 * WIDTH;
     const uint first_point = points_offset + block.number * SPAN * SPAN * channels + block.channel;

@@ -116,8 +116,8 @@ CPU_KERNEL void lrn_planes(PARAMS, int run) {
 }
 #else
 // A work-item owns one vector of one pixel.
-kernel void lrn_channels_last(PARAMS) {
-    const uint item = get_global_id(0), vectors = CEIL_DIV(shape.s1, WIDTH);
+kernel void lrn_channels_last(int turn, PARAMS) {
+    const uint item = TURNED_ITEM, vectors = CEIL_DIV(shape.s1, WIDTH);
     const int pixel = item / vectors, channel = item % vectors * WIDTH;
     if (pixel >= shape.s0 * shape.s2 * shape.s3) return;
     normalise_vector(source + source_offset + pixel * source_strides.s3, source_strides,

@@ -66,9 +66,9 @@ INLINE void pool_tile(POOL_PARAMETERS, int layer, int channel, int y, int x) {
 
 #if ON_GPU
 
-kernel void pool_pixels(POOL_ARGUMENTS) {
+kernel void pool_pixels(int turn, POOL_ARGUMENTS) {
     SEEK_TENSORS;
-    uint item = get_global_id(0);
+    uint item = TURNED_ITEM;
     const int channel = take_digit(&item, CEIL_DIV(CHANNELS, WIDTH)) * WIDTH;
     const int x = take_digit(&item, CEIL_DIV(OUT_W, COLUMNS)) * COLUMNS;
     const int y = take_digit(&item, CEIL_DIV(OUT_H, ROWS)) * ROWS;

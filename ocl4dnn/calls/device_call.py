@@ -119,7 +119,7 @@ class DeviceCall:
     def _fetch_checked(self, arrays: Sequence[Any]) -> list[tuple[Array, cl.Event | None]]:
         """Fetch values ahead of the kernels, so that the device has work while the host looks at them."""
         checked = [arrays[position] for position, _ in self._checks]
-        landing, fetched = self._lane.landing(sum([array.nbytes for array in checked])), []
+        landing, fetched = self._lane.stream.landing(sum([array.nbytes for array in checked])), []
         for array in checked:
             values, landing = landing[: array.nbytes].view(np.float32), landing[array.nbytes :]
             fetched.append((values, download(self._lane.queue, values, array.base_data, array.offset)))

@@ -36,7 +36,6 @@ class Lane:
         self.pool: Any = None if self.is_private else cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self.queue))
         self.last_events: list[Any] = []
         """The events that the last results were given, which are known to be this queue's."""
-        self._landing: Mirror | None = None
 
     @functools.cached_property
     def flag(self) -> "Flag":
@@ -59,12 +58,6 @@ class Lane:
 
     def upload(self, values: Array) -> Any:
         return pyopencl.array.to_device(self.home, np.require(values, requirements="C"))
-
-    def landing(self, nbytes: int) -> Array:
-        """Host memory that a copy from the device can go to without blocking."""
-        if not self._landing or self._landing.nbytes < nbytes:
-            self._landing = Mirror(self.stream.device, 2 * nbytes)
-        return self._landing.host
 
     def has_foreign_events(self, array: Any) -> bool:
         """It also drops finished events, so that the next call need not ask."""

@@ -1,9 +1,12 @@
 """The one way from ops to results: plan them, bind them to kernels once, and launch those as often as needed."""
 
 import copy
+import functools
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyopencl as cl
@@ -26,7 +29,11 @@ from ocl4dnn.runtime.memory import Array, Buffer, download, format_bytes
 from ocl4dnn.runtime.process import InFlight
 from ocl4dnn.runtime.programs import BuildFailure
 
-PASSES_BEFORE_CHAINS = 2
+if TYPE_CHECKING:
+    from ocl4dnn.engine.pieces import Piece
+
+PLAIN_PASSES = 2
+_MOST_LANDED_BYTES = 1 << 20
 
 
 class CompiledOps:
@@ -70,33 +77,40 @@ class CompiledOps:
         external: list[Storage],
         for_host: list[Storage],
         kernels: list[BoundKernel] | None = None,
+        pieces: Sequence["Piece"] = (),
     ) -> None:
         self.bound, self._external, self._for_host = bound, external, for_host
-        self.kernels = kernels or [kernel for own in bound for kernel in own.kernels]
-        self._launches = LaunchList([kernel.sized for kernel in self.kernels])
+        kernels = [kernel for own in bound for kernel in own.kernels] if kernels is None else kernels
+        self.kernels = [*(kernel for piece in pieces for kernel in piece.kernels), *kernels]
+        self._pieces = [(LaunchList([kernel.sized for kernel in own]), needed) for own, needed in pieces]
+        self._launches = LaunchList([kernel.sized for kernel in kernels])
         self._assign_buffers(self.kernels, external, for_host)
-        self._chained: CompiledOps | None = None
         self._streak = 0
+        self._quicker: dict[bool, CompiledOps | None] = {}
+        """By whether an input is arriving."""
 
     def for_next_pass(self, stream: Stream) -> "CompiledOps":
-        """These ops, or once they have run a few times in a row, the same in chains, which take a while to build."""
+        """These ops, or once they have run twice in a row, a quicker form with the same bits, which is slow to make."""
         if stream.timings is not None or not self._device.capabilities.chain_groups:
             return self
-        if self._chained is None:
+        if (arriving := stream.arrival is not None) not in self._quicker:
             self._streak = self._streak + 1 if self._last_launched[0] is self._serials else 0
-            if self._streak == PASSES_BEFORE_CHAINS:
-                self._chained = self._in_chains()
-        return self._chained or self
+            if self._streak < PLAIN_PASSES:
+                return self
+            self._quicker[arriving] = self._quickened(arriving)
+        return self._quicker[arriving] or self
 
-    def _in_chains(self) -> "CompiledOps | None":
+    def _quickened(self, arriving: bool) -> "CompiledOps | None":
         from ocl4dnn.engine.chains import chained
+        from ocl4dnn.engine.pieces import in_pieces
 
-        other = copy.copy(self)
+        other, outside, device = copy.copy(self), {*self._external, *self._for_host}, self._device
         try:
-            kernels = chained(self.bound, {*self._external, *self._for_host}, self._device)
-            other._assemble(self.bound, self._external, self._for_host, kernels)
+            pieces, rest = in_pieces(self.bound, self._external[0], outside, device) if arriving else ([], self.bound)
+            outside |= {storage for piece in pieces for kernel in piece.kernels for _, storage in kernel.buffers}
+            other._assemble(self.bound, self._external, self._for_host, chained(rest, outside, device), pieces)
         except BuildFailure as failure:
-            self._device.warn_once(failure.summary, f"{failure.summary}, so kernels are launched one by one")
+            device.warn_once(failure.summary, f"{failure.summary}, so kernels are launched one by one")
             return None
         except (OutOfMemory, cl.MemoryError):  # there is no room for a second copy of the weights
             return None
@@ -178,6 +192,8 @@ class CompiledOps:
             for places, buffer in zip(self._workspace_places, self.workspace(stream), strict=True):
                 _set_arguments(places, buffer)
             self._workspace_version = stream.workspace_version
+        if stream.arrival or self._pieces:
+            self._launch_pieces(stream, buffers)
         if stream.timings is not None:
             stream.timings += self._timed(stream)
         elif paced:
@@ -187,6 +203,16 @@ class CompiledOps:
                 self._in_flight.wait = event.wait
             return event
         return None
+
+    def _launch_pieces(self, stream: Stream, buffers: Sequence[cl.Buffer]) -> None:
+        if stream.arrival and any(buffer is stream.arrival[0] for buffer in buffers[1:]):
+            stream.await_arrival()
+        for launches, needed_bytes in self._pieces:
+            if stream.arrival:
+                stream.arrival[1].wait(needed_bytes)
+            launches.enqueue(stream.queue, 0)
+            stream.queue.flush()
+        stream.await_arrival()
 
     def _timed(self, stream: Stream) -> list[Timing]:
         stream.queue.finish()
@@ -205,16 +231,20 @@ class CompiledOps:
 
     def finish(self, stream: Stream) -> list[Array]:
         """Wait for the kernels, make the checks, and return what a Host op makes of their results."""
-        buffers = iter(stream.workspace(self._sizes[: len(self._for_host)]))
-        fetched = [[np.empty(tensor.shape, np.float32) for tensor in tensors] for _, tensors in self._on_host]
-        stream.transfers += [download(stream.queue, array, next(buffers)) for arrays in fetched for array in arrays]
+        sizes = self._sizes[: len(self._for_host)]
+        is_pinned = sum(sizes) <= _MOST_LANDED_BYTES and not self._device.shares_memory
+        landing = stream.landing(sum(sizes)) if is_pinned else np.empty(sum(sizes), np.uint8)
+        landed = [landing[start:end] for start, end in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
+        stream.transfers += map(functools.partial(download, stream.queue), landed, stream.workspace(sizes))
         stream.wait()
+        arrays = (array.view(np.float32).astype(np.float32, copy=is_pinned) for array in landed)
+        fetched = [[next(arrays).reshape(tensor.shape) for tensor in tensors] for _, tensors in self._on_host]
         results: list[Array] = []
-        for (op, _), arrays in zip(self._on_host, fetched, strict=True):
+        for (op, _), given in zip(self._on_host, fetched, strict=True):
             try:
                 if isinstance(op, Host):
-                    results = list(op.function(*arrays))
-                elif fault := op.find_fault(*arrays):
+                    results = list(op.function(*given))
+                elif fault := op.find_fault(*given):
                     raise Error(fault)
             except Error as error:
                 raise located(op, error) from error.__cause__

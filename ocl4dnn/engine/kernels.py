@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
@@ -118,6 +118,19 @@ def bind_shrinking(op: Op, name: str, launches: list[Launch], device: Device) ->
             if not (same := next((candidate for candidate in smaller if candidate.name == name), None)):
                 raise
             launches = launches_of(same)
+
+
+TURN = True
+
+
+def turn_alternately(kernels: Iterable[BoundKernel]) -> None:
+    """Let each kernel that can run against the direction of the one before it."""
+    backwards = True
+    for bound in kernels:
+        launch = bound.launch
+        backwards = launch.can_turn and not backwards and TURN
+        if launch.can_turn:
+            scalar_setter(bound.kernel)(0, _pack_int(backwards * (launch.grid[0] // launch.group[0] - 1)))
 
 
 def launches_of(candidate: Candidate) -> list[Launch]:

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ocl4dnn.engine.kernels import BoundKernel, DoesNotFit, bind_shrinking, launches_of, spills
+from ocl4dnn.engine.kernels import BoundKernel, DoesNotFit, bind_shrinking, launches_of, spills, turn_alternately
 from ocl4dnn.errors import Error, OutOfMemory, reworded
 from ocl4dnn.ops.base import Candidate, Launch, Op
 from ocl4dnn.ops.tensor import MOST_ELEMENTS, Tensor, format_shape
@@ -44,10 +44,12 @@ def bind_ops(ops: Sequence[Op], device: Device, forced: str | None) -> list[Boun
     favourites = [list(itertools.islice(own, 1)) for own in offers]
     with contextlib.suppress(BuildFailure):  # it comes up again, with the op that it belongs to
         device.programs.prepare(launch.source for own in favourites for _, launches in own for launch in launches)
-    return [
+    bound = [
         _first_working(op, itertools.chain(favourite, others), device, forced)
         for op, favourite, others in zip(ops, favourites, offers, strict=True)
     ]
+    turn_alternately(kernel for own in bound for kernel in own.kernels)
+    return bound
 
 
 def _first_working(op: Op, offers: Iterator[_Offer], device: Device, forced: str | None) -> BoundOp:

@@ -13,8 +13,9 @@ from ocl4dnn.errors import Error
 from ocl4dnn.plan.layout import Memory
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.discovery import DeviceChoice, open_device
-from ocl4dnn.runtime.memory import Buffer, Growing
+from ocl4dnn.runtime.memory import Array, Buffer, Growing, Mirror, upload
 from ocl4dnn.runtime.process import DeviceLock
+from ocl4dnn.runtime.staging import Filling
 
 PRECISIONS = ("fp32", "tf32", "fp16")
 
@@ -58,6 +59,9 @@ class Stream(DeviceLock):
         """It is replaced whenever a buffer of the workspace is."""
         self.transfers: list[cl.Event | None] = []
         """Copies that have begun. Dropping one waits for it."""
+        self.arrival: tuple[cl.Buffer, Filling] | None = None
+        """An input that other threads are still sending."""
+        self._landing: Mirror | None = None
         self.is_busy = False
         """Whether kernels were left running on memory that the host can see."""
         self.timings: list[Timing] | None = None
@@ -83,7 +87,34 @@ class Stream(DeviceLock):
         if error and isinstance(error, cl.Error | MemoryError):
             raise self.device.explain(error) from error
 
+    def start_arrival(self, buffer: cl.Buffer, staging: Array, values: Array) -> None:
+        """Send the values through `staging`, on a queue of their own, so that kernels can begin with the first."""
+        self.wait()
+        queue = self._arrival_queue
+
+        def send(piece: Array, place: int) -> None:
+            if event := upload(queue, buffer, piece, place):
+                event.wait()  # dropping it would wait too, but stop the other threads
+
+        self.arrival = buffer, Filling(staging, values, send)
+
+    @functools.cached_property
+    def _arrival_queue(self) -> cl.CommandQueue:
+        return self.device.new_queue()
+
+    def await_arrival(self) -> None:
+        if arrival := self.arrival:
+            self.arrival = None
+            arrival[1].wait()
+
+    def landing(self, nbytes: int) -> Array:
+        """Pinned bytes on the host, until the next call. A copy to other memory makes the driver wake a thread."""
+        if self._landing is None or self._landing.nbytes < nbytes:
+            self._landing = Mirror(self.device, 2 * nbytes)
+        return self._landing.host[:nbytes]
+
     def wait(self) -> None:
+        self.await_arrival()
         self.queue.finish()  # Intel's CPU runtime is slower when the transfers are awaited one by one
         self.transfers.clear()
         self.is_busy = False

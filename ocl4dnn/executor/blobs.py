@@ -15,7 +15,7 @@ from ocl4dnn.executor.wiring import Graph
 from ocl4dnn.model import quoted
 from ocl4dnn.ops.tensor import Shape, format_shape
 from ocl4dnn.runtime.memory import Array, Buffer, Mirror, download, upload
-from ocl4dnn.runtime.staging import fill
+from ocl4dnn.runtime.staging import Filling, is_worth_threads
 
 
 class BlobMemory:
@@ -59,18 +59,22 @@ class BlobMemory:
 
     def set(self, values: Array) -> None:
         """Take the values of an array of real numbers on the host."""
-        mirror = self._replace(4 * values.size)
-        if self._stream.is_busy:
-            self._stream.wait()
-        # What the caller holds may change before the pass, and so is sent then.
-        send = None if self.is_held() or self._stream.device.shares_memory else self._send
-        if fill(np.ndarray(values.shape, np.float32, mirror.host), values, send):
-            self._unread = 4 * values.size
+        self.start_setting(values)
+        self._stream.await_arrival()
 
-    def _send(self, piece: Array, place: int) -> None:
-        assert self._mirror
-        self._stream.transfers.append(upload(self._stream.queue, self._mirror.buffer, piece, place))
-        self._stream.queue.flush()
+    def start_setting(self, values: Array) -> None:
+        """The same, but a large array may still be on its way until the stream's `await_arrival`."""
+        mirror, stream = self._replace(4 * values.size), self._stream
+        if stream.is_busy:
+            stream.wait()
+        target = np.ndarray(values.shape, np.float32, mirror.host)
+        if not is_worth_threads(target, values):
+            target[...] = values
+        elif self.is_held() or stream.device.shares_memory:  # what the caller holds may change, and is sent later
+            Filling(target, values).wait()
+        else:
+            stream.start_arrival(mirror.buffer, target, values)
+            self._unread = target.nbytes
 
     def to_read(self, nbytes: int) -> Buffer:
         """The buffer, which will have the values by the time that the next kernel runs."""
@@ -94,6 +98,7 @@ class BlobMemory:
         """Give the other memory the values that this one's buffer has, and return the other's buffer."""
         assert self._mirror
         stream = self._stream
+        stream.await_arrival()
         if stream.device.shares_memory and not self._unread:
             other.set(self._mirror.host[:nbytes].view(np.float32))
             return other.to_read(nbytes)

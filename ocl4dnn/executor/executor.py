@@ -119,6 +119,7 @@ class Executor:
 
     def set_input(self, name: str, values: Any) -> None:
         self._write(name, self._checked(name, values))
+        self.stream.await_arrival()
 
     def run(
         self, inputs: Mapping[str, Any], names: Sequence[str], first: int = 0, last: int = -1, waits: bool = True
@@ -159,6 +160,7 @@ class Executor:
             waits = waits or bool(held)  # the caller may look at any time
             for segment in segments:
                 segment.run(watched, waits)
+            stream.await_arrival()
             if waits:
                 for memory in watched.union(map(store.memories.__getitem__, names)):
                     memory.start_download()
@@ -210,7 +212,7 @@ class Executor:
         memory = self.store.memories[name]
         if isinstance(array, np.ndarray):
             self.store.shapes[name] = array.shape
-            memory.set(array)
+            memory.start_setting(array)
             return
         self.store.shapes[name] = tuple(map(int, array.shape))
         source, buffer = array.base_data, memory.to_write(array.nbytes)

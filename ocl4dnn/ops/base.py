@@ -22,6 +22,7 @@ class Launch:
     """A tensor that the op does not hold is scratch space, or a constant if made by `Tensor.of`."""
     grid: tuple[int, ...]
     group: tuple[int, ...]
+    can_turn: bool = False
 
 
 class Candidate(NamedTuple):
@@ -123,6 +124,11 @@ def per_element(source: Source, kernel: str, arguments: Sequence[Argument], coun
     """A launch of at least `count` work-items in one dimension. The kernel returns early in the surplus ones."""
     group = min(256 if device.is_gpu else 64, device.max_group_size)
     return Launch(source, kernel, arguments, (round_up(count, group),), (group,))
+
+
+def turnable(launch: Launch) -> Launch:
+    """The launch of a kernel that takes `turn` before these arguments: see common.h."""
+    return Launch(launch.source, launch.kernel, [0, *launch.arguments], launch.grid, launch.group, can_turn=True)
 
 
 def _tensors(value: object) -> tuple[Tensor, ...]:

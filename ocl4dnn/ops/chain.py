@@ -23,7 +23,7 @@ FILES = frozenset(
 """Only the kernels of these files ask for their group's number, and not the functions that they call."""
 
 _BRIEF_FLOPS = {"fp32": 6e6, "tf32": 12e6, "fp16": 16e6}
-_BRIEF_BYTES = 100e3
+_BRIEF_VALUES = 17e3
 """These two are for each compute unit. Longer work hides the cost of launching, and needs more groups at a time."""
 
 _DECLARED = re.compile(r"^INLINE .*?\b([a-z]\w*)\(|^(?:typedef [^;\n]*|\}) (\w+);", re.MULTILINE)
@@ -46,8 +46,8 @@ def is_brief(op: Op, device: Capabilities) -> bool:
     """Whether the device has chains, and the op gains by being in one."""
     if not device.chain_groups or op.flops > _BRIEF_FLOPS[getattr(op, "precision", "fp32")] * device.compute_units:
         return False
-    moved = sum(tensor.nbytes for tensor in op.inputs + op.outputs if not tensor.storage.constant)
-    return moved <= _BRIEF_BYTES * device.compute_units
+    moved = sum(tensor.size for tensor in op.inputs + op.outputs if not tensor.storage.constant)
+    return moved <= _BRIEF_VALUES * device.compute_units
 
 
 def can_call(launch: Launch) -> bool:

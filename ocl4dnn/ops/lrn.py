@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from ocl4dnn.ops.base import Argument, Candidate, Following, Launch, per_element
+from ocl4dnn.ops.base import Argument, Candidate, Following, Launch, per_element, turnable
 from ocl4dnn.ops.tensor import Shape, Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import Source, specialise
@@ -66,12 +66,15 @@ class LocalResponse(Following):
 
     def _channels_last(self, device: Capabilities) -> list[Launch]:
         source, target, width = self.source, self.target, device.vector_width
+        if device.is_gpu and source.dtype == "float16" and source.has_vectors_of(8) and target.has_vectors_of(8):
+            width = 8
         program = self._program(device, width, _window_sum(0 if self.within_channel else self.radius, width))
         arguments: list[Argument] = [source, _pixel_strides(source), target, _pixel_strides(target), source.shape]
         channels = source.shape[1]
         pixels = source.size // channels
         if device.is_gpu:
-            return [per_element(program, "lrn_channels_last", arguments, pixels * ceil_div(channels, width), device)]
+            count = pixels * ceil_div(channels, width)
+            return [turnable(per_element(program, "lrn_channels_last", arguments, count, device))]
         run = ceil_div(_CPU_VALUES, channels)
         return [Launch(program, "lrn_channels_last", [*arguments, run], (ceil_div(pixels, run),), (1,))]
 

@@ -5,6 +5,7 @@
 #define COMPUTE_NOW(vector)
 #define CLOSE_COPY_BATCH()
 #define AWAIT_COPY_BATCHES(still_open)
+#define start_prefetch(line)
 #define start_cached_copy start_copy
 
 INLINE void start_copy(local uint4 *to, const global void *from, int bytes) {

@@ -171,7 +171,8 @@ def test_shuffles(check, monkeypatch, lanes, precision, halves):
 def test_shipped_tiles_are_well_formed(family):
     assert len({tile.name for tile in tiles(family)}) == len(tiles(family))
     for tile in tiles(family):
-        assert tile.items <= 256 and tile.items % tile.chunks == 0
+        assert (tile.items <= 256 or tile.warp_groups) and tile.items % tile.chunks == 0
+        assert not tile.warp_groups or (tile.items % 128, tile.chunks, tile.own_columns) == (0, 8, tile.columns)
         assert tile.rows % tile.own_rows == tile.columns % tile.own_columns == 0
         assert tile.chunks % (tile.slices * (2 if tile.matrix_units else 1)) == 0
 
@@ -195,7 +196,7 @@ def names(device, batch, inputs, size, outputs, window=1, groups=1, precision="f
     [
         ("winograd4_gemm", (H100, 64, 256, 14, 256, 3)),
         ("gemm_(8|16|32)x", (H100, 1, 128, 28, 128, 3)),
-        ("gemm_[28]x", (H100, 1, 25088, 1, 4096)),
+        ("gemm_(2|8|16)x", (H100, 1, 25088, 1, 4096)),
         ("depthwise", (H100, 64, 128, 56, 128, 3, 128)),
         ("direct", (H100, 32, 128, 56, 128, 3, 32)),
         ("mma", (OLDER, 64, 256, 14, 256, 3, 1, "fp16")),

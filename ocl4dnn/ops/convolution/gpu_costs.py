@@ -52,6 +52,7 @@ class Load(NamedTuple):
     steps: int
     windows: bool
     scalars: bool
+    residual: bool
     streaming: float
     turns: int = 1
     """Work-groups that must run one after another, as in a chain."""
@@ -72,10 +73,12 @@ class Costs(NamedTuple):
     lone_scalars_step: float = 0.0
     lone_work_group: float = 1.0
     streaming: float = 1.0
+    residual: float = 0.0
+    """What loading one adds to a work-group."""
 
     def of(self, load: Load) -> float:
         step = self.step + load.windows * self.windows_step + load.scalars * self.scalars_step
         lone_step = self.lone_step + load.windows * self.lone_windows_step + load.scalars * self.lone_scalars_step
-        throughput = load.rounds * (load.steps * step + self.work_group)
+        throughput = load.rounds * (load.steps * step + self.work_group + load.residual * self.residual)
         latency = load.turns * (load.steps * lone_step + self.lone_work_group)
         return blend(throughput, latency, load.streaming * self.streaming)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from ocl4dnn.ops import chain
-from ocl4dnn.ops.base import Argument, Launch, per_element
+from ocl4dnn.ops.base import Argument, Launch, per_element, turnable
 from ocl4dnn.ops.constant import Array, Derived
 from ocl4dnn.ops.convolution.gpu_costs import blend, stream_time, turns_of
 from ocl4dnn.ops.convolution.gpu_program import Offer, axis_defines, block_counts, divisor, padded_bias, program
@@ -61,18 +61,18 @@ def _depthwise(op: ConvolutionSpec, block: tuple[int, int], width: int, device: 
     source, operands = program(
         "convolution_gpu_depthwise.cl", op.steps, width, device, (), TYPE=op.target.ctype, RUN=_RUN, **geometry
     )
-    shape = (ceil_div(vectors, _RUN), math.prod(op.window), _RUN * width)
+    shape = (ceil_div(vectors, _RUN), math.prod(op.window), width // 4, _RUN, 4)
     weights = Tensor.of(Derived(shape, _in_runs, (op.weights, shape)))
     arguments: list[Argument] = [op.source, op.source.pitch, op.source.shape[2:], weights, padded_bias(op)]
     arguments += [op.target, op.target.pitch, op.target.shape[2:], batch]
     arguments += [divisor(vectors), divisor(across), divisor(down), op.pad, *operands]
-    return [per_element(source, "depthwise", arguments, batch * down * across * vectors, device)]
+    return [turnable(per_element(source, "depthwise", arguments, batch * down * across * vectors, device))]
 
 
-def _in_runs(weights: Array, shape: tuple[int, int, int]) -> Array:
-    runs, taps, channels = shape
-    padded = np.pad(weights.reshape(-1, taps), ((0, runs * channels - len(weights)), (0, 0)))
-    return padded.reshape(runs, channels, taps).transpose(0, 2, 1)
+def _in_runs(weights: Array, shape: tuple[int, ...]) -> Array:
+    runs, taps, fours = shape[:3]
+    padded = np.pad(weights.reshape(-1, taps), ((0, runs * _RUN * fours * 4 - len(weights)), (0, 0)))
+    return padded.reshape(runs, _RUN, fours, 4, taps).transpose(0, 4, 2, 1, 3)
 
 
 def direct_offers(op: ConvolutionSpec, device: Capabilities) -> Iterator[Offer]:
@@ -83,7 +83,8 @@ def direct_offers(op: ConvolutionSpec, device: Capabilities) -> Iterator[Offer]:
     streaming = 1.3 * stream_time(op.source.nbytes + op.target.nbytes, device)
     for pixels in (1,) if op.transposed or op.is_depthwise else _DIRECT_RATES:
         throughput = products / device.compute_units / _DIRECT_RATES[pixels]
-        cost = blend(throughput, (depth + 10) * _DIRECT_STEP_TIME * pixels**0.25, streaming)
+        turns = turns_of(ceil_div(op.target.size, 4 * pixels * chain.GROUP), op, device)
+        cost = blend(throughput, turns * (depth + 10) * _DIRECT_STEP_TIME * pixels**0.25, streaming)
         yield Offer(cost, f"direct_{pixels}", partial(_direct, op, pixels, device))
 
 

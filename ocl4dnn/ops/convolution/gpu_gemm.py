@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from ocl4dnn.ops.base import Argument, Launch, per_element
+from ocl4dnn.ops.base import Argument, Launch, per_element, turnable
 from ocl4dnn.ops.chain import is_brief
 from ocl4dnn.ops.constant import filled
 from ocl4dnn.ops.convolution.gpu_costs import BROKEN_CHAIN_TIME, extra_launch_time, stream_time
@@ -57,13 +57,13 @@ def offers_with(
     op: ConvolutionSpec, product: Product, choice: Iterable[Tile], device: Capabilities, before: Filter | None = None
 ) -> Iterator[Offer]:
     nbytes, sums_bytes = traffic(op), 4 * op.target.size
-    brief = is_brief(op, device)
+    brief, residual = is_brief(op, device), bool(_residuals(op))
     for tile in choice:
         if not tile.fits(device) or (tile.warp_groups and product.reading in (SCALARS, FILTERED)):
             continue
         for cuts in (1,) if op.transposed else cut_counts(tile, product, device):
             name = tile.name if cuts == 1 else f"{tile.name}_cuts{cuts}"
-            load = tile.load(product, cuts, nbytes, device)
+            load = tile.load(product, cuts, nbytes, residual and cuts == 1, device)
             if brief and tile.fits_chain:
                 load = load._replace(turns=ceil_div(tile.work_groups(product) * cuts, device.chain_groups))
             cost = tile.costs.of(load) + BROKEN_CHAIN_TIME * (brief and not tile.fits_chain)
@@ -72,10 +72,14 @@ def offers_with(
             yield Offer(cost, name, partial(launches, op, product, tile, cuts, device, before))
 
 
+def _residuals(op: ConvolutionSpec) -> list[Tensor]:
+    return [tensor for tensor in op.inputs[1:] if not tensor.storage.constant]
+
+
 def traffic(op: ConvolutionSpec) -> int:
     """The fewest bytes that must be read and written."""
     skipped = math.prod(op.stride) if op.window == (1, 1) and not op.transposed else 1
-    residuals = sum(tensor.nbytes for tensor in op.inputs[1:] if not tensor.storage.constant)
+    residuals = sum(tensor.nbytes for tensor in _residuals(op))
     weights = math.prod(op.weights.shape) * ITEM_SIZES[op.target.dtype]
     return op.source.nbytes // skipped + residuals + weights + op.target.nbytes
 
@@ -155,7 +159,7 @@ def multiply(
     if tile.warp_groups:
         source = source._replace(generated=f"{source.generated}\n{_wide_product(tile)}")
     grid = tile.work_groups(product) * tile.items, cuts
-    return Launch(source, "multiply", [*arguments, *operands], grid, (tile.items, 1))
+    return turnable(Launch(source, "multiply", [*arguments, *operands], grid, (tile.items, 1)))
 
 
 def _strides(source: Tensor, vectors: bool) -> tuple[int, ...]:

@@ -87,12 +87,12 @@ class Tile:
     def steps(self, product: Product) -> int:
         return ceil_div(product.depth, self.depth)
 
-    def load(self, product: Product, cuts: int, traffic: int, device: Capabilities) -> Load:
+    def load(self, product: Product, cuts: int, traffic: int, residual: bool, device: Capabilities) -> Load:
         """`traffic` counts the bytes of all tensors, each once."""
         rounds = ceil_div(self.work_groups(product) * cuts, device.compute_units)
         steps = ceil_div(self.steps(product), cuts)
         streaming = stream_time(traffic, device)
-        return Load(rounds, steps, product.reading == WINDOWS, product.reading == SCALARS, streaming)
+        return Load(rounds, steps, product.reading == WINDOWS, product.reading == SCALARS, residual, streaming)
 
 
 @functools.cache

@@ -1,6 +1,6 @@
 # The tiles of the GPU's matrix product, by family. A row holds the fields of `Tile` and then those of `Costs`:
 #   [rows, columns, chunks, own_rows, own_columns, slices, stages, registers, and warp_groups if it is 1]
-#   [step, windows_step, scalars_step, work_group, the same four for a lone work-group, streaming]
+#   [step, windows_step, scalars_step, work_group, the same four for a lone work-group, streaming, residual]
 # benchmarks/gpu_tiles.py fits the costs, in microseconds. These are from an NVIDIA H200.
 version: 1
 tiles:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ocl4dnn.ops.base import Argument, Launch, per_element
+from ocl4dnn.ops.base import Argument, Launch, per_element, turnable
 from ocl4dnn.ops.constant import Array, Derived, filled
 from ocl4dnn.ops.convolution import gpu_gemm
 from ocl4dnn.ops.convolution.gpu_costs import extra_launch_time, stream_time
@@ -102,9 +102,9 @@ def _launches(
     after: list[Argument] = [inner.target, padded_bias(op), op.target, op.target.pitch, op.target.shape[2:], batch]
     after += [divisor(outputs), divisor(across), divisor(down), *operands]
     return [
-        per_element(source, "to_points", before, blocks * inputs, device),
+        turnable(per_element(source, "to_points", before, blocks * inputs, device)),
         *middle.launches(),
-        per_element(source, "from_points", after, blocks * outputs, device),
+        turnable(per_element(source, "from_points", after, blocks * outputs, device)),
     ]
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
-from ocl4dnn.ops.base import Candidate, Launch, per_element
+from ocl4dnn.ops.base import Candidate, Launch, per_element, turnable
 from ocl4dnn.ops.pool.spec import PoolSpec
 from ocl4dnn.ops.shares import Teams, group_size, power_above, power_below, team_to_fill
 from ocl4dnn.ops.tensor import ITEM_SIZES, ceil_div
@@ -68,7 +68,7 @@ def _pixels(op: PoolSpec, device: Capabilities, rows: int, columns: int) -> list
     source = op.program("pool_pixels.cl", device, WIDTH=lanes, ROWS=rows, COLUMNS=columns)
     (images, channels), (slices, height, width) = op.target.shape[:2], op.counts
     count = images * slices * ceil_div(height, rows) * ceil_div(width, columns) * ceil_div(channels, lanes)
-    return [per_element(source, "pool_pixels", op.arguments(), count, device)]
+    return [turnable(per_element(source, "pool_pixels", op.arguments(), count, device))]
 
 
 def _team_program(op: PoolSpec, device: Capabilities, teams: Teams, *, width: int, planar: bool) -> Source:
