@@ -17,6 +17,8 @@ from benchmarks.cases import Case, load_case, relative_error
 
 OURS, HOST_TO_HOST = "ocl4dnn", "ocl4dnn from the host"
 _AGREEMENT = 1e-2
+_WARM_PASSES = 3
+"""The third builds the chains, as a CUDA graph is captured beforehand."""
 _SECONDS = 0.1
 """For the passes of one setting. A pass that takes longer is timed once."""
 
@@ -74,11 +76,13 @@ def ours(folder: Path, precisions: Sequence[str], batches: Sequence[int]) -> Run
         for batch in batches:
             array = pictures(case, batch)
             feed = {net.inputs[0]: pyopencl.array.to_device(net.queue, array)}
-            net.forward_on_device(**feed)
+            for _ in range(_WARM_PASSES):
+                net.forward_on_device(**feed)
             net.queue.finish()
             yield Setting(OURS, precision, batch), functools.partial(on_device, net, feed)
             if precision == "fp32":
-                net.forward(**{net.inputs[0]: array})
+                for _ in range(_WARM_PASSES):
+                    net.forward(**{net.inputs[0]: array})
                 yield Setting(HOST_TO_HOST, precision, batch), functools.partial(from_host, net, {net.inputs[0]: array})
 
 
@@ -133,13 +137,17 @@ def pytorch(folder: Path, precisions: Sequence[str], batches: Sequence[int]) -> 
         }
         # The compiler chooses its own layouts inside, so one for the input is enough.
         usual = "NCHW" if precision == "fp32" else "NHWC"
-        functions["compiled", usual] = torch.compile(functions["plain", usual], dynamic=False)
+        compiled = {name: torch.compile(functions["plain", name], dynamic=False) for name in places}
         allow_tf32(precision)
         for batch in batches:
             inputs = {name: place(pictures(case, batch)) for name, place in places.items()}
-            functions["compiled", usual](inputs[usual])
-            torch.cuda.empty_cache()
             variants = [(function, inputs[key[1]], ", ".join(key)) for key, function in functions.items()]
+            want = functions["plain", usual](inputs[usual]).float().cpu()
+            for name in sorted(places, key=usual.__ne__):  # the other layout only if the compiler gets that one wrong
+                variants.append((compiled[name], inputs[name], f"compiled, {name}"))
+                if relative_error(compiled[name](inputs[name]).float().cpu(), want) <= _AGREEMENT:
+                    break
+            torch.cuda.empty_cache()
             yield Setting("PyTorch", precision, batch), functools.partial(alone, precision, variants)
 
 

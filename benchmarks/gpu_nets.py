@@ -103,6 +103,15 @@ def print_table(peer: str, pairs: Pairs) -> None:
     print(*(f"| {' | '.join(row)} |" for row in rows), sep="\n")
 
 
+def print_host_costs(records: Sequence[Record]) -> None:
+    print("\nMilliseconds in fp32, from host to host / on the device:\n")
+    seconds = {(r["contestant"], r["net"], r["batch"]): r["seconds"] for r in records if r["precision"] == "fp32"}
+    print("| Net |", *(f"batch {batch} |" for batch in BATCHES), "\n|" + " --- |" * (len(BATCHES) + 1))
+    for net in dict.fromkeys(record["net"] for record in records):
+        times = ((seconds[HOST_TO_HOST, net, batch], seconds[OURS, net, batch]) for batch in BATCHES)
+        print(f"| {net} |", *(f"{a * 1e3:.3g} / {b * 1e3:.3g} = {_short(a / b)} |" for a, b in times))
+
+
 def _short(value: float) -> str:
     return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"
 
@@ -144,6 +153,7 @@ def main() -> None:
     for peer in RIVALS:
         if pairs := pairs_with(peer, records):
             print_table(peer, pairs)
+    print_host_costs(records)
     if options.plot:
         plot(pairs_with("PyTorch", records), records[0]["remark"], options.plot)
     wrong = [record for record in records if not record["error"] <= TOLERANCES[record["precision"]]]

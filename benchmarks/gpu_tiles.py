@@ -151,11 +151,17 @@ def fit(options: argparse.Namespace) -> None:
     _write_table()
 
 
+def _fields(tile: Tile) -> list[int]:
+    fields = list(dataclasses.fields(Tile)[1:-1])
+    while getattr(tile, fields[-1].name) == fields[-1].default:
+        fields.pop()
+    return [getattr(tile, field.name) for field in fields]
+
+
 def _write_table() -> None:
     lines = [re.split(r"^tiles:$", TABLE.read_text(encoding="utf-8"), flags=re.MULTILINE)[0] + "tiles:"]
     for family in TOLERANCES:
-        rows = (dataclasses.astuple(tile) for tile in tiles(family))
-        lines += [f"  {family}:", *(f"  - [{list(row[1 : -1 if row[-2] else -2])}, {list(row[-1])}]" for row in rows)]
+        lines += [f"  {family}:", *(f"  - [{_fields(tile)}, {list(tile.costs)}]" for tile in tiles(family))]
     TABLE.write_text("\n".join([*lines, ""]), encoding="utf-8")
 
 

@@ -1,6 +1,5 @@
 // Depthwise convolution. A work-item owns WIDTH channels of BLOCK_Y x BLOCK_X outputs, and loads each input once.
-// Weights are packed as runs x taps x WIDTH / 4 x RUN float4, so that one address serves all taps, and neighbouring
-// work-items read neighbouring memory.
+// Weights are packed as runs x taps x RUN vectors, so that one address serves all taps.
 // Constants: those above; TYPE; WINDOW_, STRIDE_ and DILATION_ with Y and X.
 #include "convolution_gpu.h"
 
@@ -9,15 +8,8 @@
 
 typedef VECTOR(WIDTH) Vector;
 
-#define TAP (WIDTH / 4 * RUN)
-#if WIDTH == 8
-#define weight_at(tap) (float8)((tap)[0], (tap)[RUN])
-#else
-#define weight_at(tap) *(tap)
-#endif
-
 kernel void depthwise(int turn, TENSOR(const TYPE, source), int source_pitch, int2 source_size,
-                      TENSOR(const float4, weights), TENSOR(const float, bias), TENSOR(TYPE, target), int target_pitch,
+                      TENSOR(const float, weights), TENSOR(const float, bias), TENSOR(TYPE, target), int target_pitch,
                       int2 target_size, int images, Divisor vectors, Divisor blocks_x, Divisor blocks_y,
                       int2 pad EPILOGUE_PARAMS) {
     int image = TURNED_ITEM;
@@ -26,8 +18,8 @@ kernel void depthwise(int turn, TENSOR(const TYPE, source), int source_pitch, in
     const int first_y = block_start(divide_off(&image, blocks_y), BLOCK_Y, DILATION_Y);
     if (image >= images) return;
     const uint start = source_offset + image * source_size.s0 * source_size.s1 * source_pitch + channel;
-    const uint vector = (uint)channel / WIDTH;
-    const global float4 *taps = AT(weights, weights_offset + vector / RUN * WINDOW_Y * WINDOW_X * TAP + vector % RUN);
+    const global float *taps =
+        AT(weights, (uint)weights_offset + channel / (WIDTH * RUN) * (WINDOW_Y * WINDOW_X - 1) * WIDTH * RUN + channel);
 
     Vector sums[BLOCK_Y][BLOCK_X];
     UNROLL for (int i = 0; i < BLOCK_Y * BLOCK_X; ++i)
@@ -45,7 +37,7 @@ kernel void depthwise(int turn, TENSOR(const TYPE, source), int source_pitch, in
             const int tap_y = row - i * STRIDE_Y;
             if (tap_y < 0 || tap_y >= WINDOW_Y) continue;
             UNROLL for (int tap_x = 0; tap_x < WINDOW_X; ++tap_x) {
-                const Vector weight = weight_at(taps + (tap_y * WINDOW_X + tap_x) * TAP);
+                const Vector weight = LOAD_ALIGNED(float, WIDTH, taps + (tap_y * WINDOW_X + tap_x) * WIDTH * RUN);
                 UNROLL for (int j = 0; j < BLOCK_X; ++j) sums[i][j] += line[j * STRIDE_X + tap_x] * weight;
             }
         }

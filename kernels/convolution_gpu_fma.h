@@ -19,7 +19,8 @@ INLINE float lane_of(float4 vector, int lane) {
     return lane == 0 ? vector.x : lane == 1 ? vector.y : lane == 2 ? vector.z : vector.w;
 }
 
-INLINE void accumulate(float sums[SUM_ROWS][SUM_VECTORS][4], const local uint4 *stage, uint member, uint slice) {
+INLINE void accumulate(float sums[SUM_ROWS][SUM_VECTORS][4], const local uint4 *stage, uint member, uint slice,
+                       uint edges) {
     const local uint4 *weights = stage + ROW_CHUNKS + column_of(member, 0) / 4;
     // Unrolled, this loop measures slower.
     _Pragma("unroll 1") for (int part = 0; part < CHUNKS / SLICES; ++part) {

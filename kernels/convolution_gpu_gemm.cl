@@ -4,13 +4,19 @@
 // A work-group owns ROWS x COLUMNS sums. Its ITEMS work-items form SLICES teams, which each take a share of every
 // step's depth and add up at the end. The grid's second axis cuts the depth too: each cut writes a target of its own.
 //
+// If TAPS is 3, the loader sees only the middle column of a window that is three wide: a row's taps to the left and
+// right are what its neighbours have loaded. The two outermost rows of a stage then have no sums of their own.
+//
 // Constants: those above; SOURCE_TYPE, TARGET_TYPE; CHUNKS, the depth of a step in chunks of 16 bytes; WIDTH, the
 // values in a chunk and in a stored vector; MATRIX_UNITS; WARP_GROUPS; TRANSPOSED; and those of the headers.
 #include "convolution_gpu.h"
 
 #define TEAM (ITEMS / SLICES)
+#define MEMBER ((uint)get_local_id(0) % TEAM)
+#define SLICE (SLICES > 1 ? (uint)get_local_id(0) / TEAM : 0)
 #define ROW_CHUNKS (ROWS * CHUNKS)
-#define WEIGHT_CHUNKS (COLUMNS * CHUNKS)
+#define WEIGHT_CHUNKS (TAPS * COLUMNS * CHUNKS)
+#define SUMMED_ROWS (ROWS - (TAPS - 1))
 #define STAGE_CHUNKS (ROW_CHUNKS + WEIGHT_CHUNKS)
 
 // Where a chunk of a row lies in a stage. Chunks trade places so that eight rows in a run use all memory banks.
@@ -55,7 +61,7 @@ INLINE int next_stage(int stage) { return stage == (STAGES - 1) * STAGE_CHUNKS ?
 // The weights of the first steps are already on their way.
 // One barrier a step is enough: the stage that is refilled is one that an earlier step has used.
 INLINE void run_steps(float sums[SUM_ROWS][SUM_VECTORS][WIDTH], local uint4 *stages, Loader *loader,
-                      const Geometry *geometry, int first, int end) {
+                      const Geometry *geometry, int first, int end, uint edges) {
     UNROLL for (int stage = 0; stage < AHEAD; ++stage) {
         if (first + stage < end) {
             fetch_rows(loader, geometry, first + stage, stages + stage * STAGE_CHUNKS);
@@ -79,7 +85,7 @@ INLINE void run_steps(float sums[SUM_ROWS][SUM_VECTORS][WIDTH], local uint4 *sta
             fetch_rows(loader, geometry, step + AHEAD, stages + vacant);
         }
         CLOSE_COPY_BATCH();
-        accumulate(sums, stages + current, (uint)get_local_id(0) % TEAM, SLICES > 1 ? (uint)get_local_id(0) / TEAM : 0);
+        accumulate(sums, stages + current, MEMBER, SLICE, edges);
         if (more) {
             deposit_rows(loader, stages + vacant);
             deposit_weights(loader, stages + vacant);
@@ -88,6 +94,17 @@ INLINE void run_steps(float sums[SUM_ROWS][SUM_VECTORS][WIDTH], local uint4 *sta
         current = next_stage(current);
     }
     AWAIT_SUMS(sums);
+}
+
+// Two bits for each of a work-item's rows: whether it has no neighbour to the left, and none to the right.
+INLINE uint edges_of(int first_row, Divisor width) {
+    uint edges = 0;
+    UNROLL for (int i = 0; i < SUM_ROWS; ++i) {
+        int pixel = first_row + row_of(MEMBER, i);
+        const int x = divide_off(&pixel, width);
+        edges |= ((x == 0) | (x == width.s0 - 1) << 1) << 2 * i;
+    }
+    return edges;
 }
 
 // Adds up the teams' sums, in a fixed order. Result `i` of a work-item is its vector number `i * SLICES + slice`.
@@ -129,16 +146,6 @@ INLINE bool spread_cell(int *row, int *column, const Geometry *geometry, const C
     return inside;
 }
 
-// A residual would otherwise leave memory only once the sums are done, with nothing else to do meanwhile.
-#define LINES_OF(type) CEIL_DIV(COLUMNS * (uint)sizeof(type), 128)
-#define PREFETCH_OPERAND(name, type, kind)                                                                         \
-    for (uint line = get_local_id(0); kind == PER_PIXEL && line < ROWS * LINES_OF(type); line += ITEMS) {          \
-        const int pixel = row_tile * ROWS + line / LINES_OF(type);                                                 \
-        const int column = column_tile * COLUMNS + line % LINES_OF(type) * (128 / sizeof(type));                   \
-        if (pixel < rows && column < columns)                                                                      \
-            start_prefetch(AT(name, name##_offset + pixel * name##_pitch + group * group_outputs + column));       \
-    }
-
 kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
     int turn, TENSOR(const SOURCE_TYPE, source), TENSOR(const uint4, weights), TENSOR(const float, bias),
     TENSOR(TARGET_TYPE, target), int target_pitch, int target_cut_stride, int group_outputs,
@@ -161,7 +168,8 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
     const Geometry geometry = {source_strides, width, height, tap_depth, window_width, source_size, stride, pad,
                                dilation, window_height, group_inputs, rows};
     Loader loader;
-    aim(&loader, &geometry, source, source_offset + group * group_inputs * source_strides.s1, row_tile * ROWS,
+    aim(&loader, &geometry, source, source_offset + group * group_inputs * source_strides.s1,
+        row_tile * SUMMED_ROWS - TAPS / 2,
         weights + weights_offset + (size_t)(group * column_tiles.s0 + column_tile) * steps * WEIGHT_CHUNKS);
     const int cut = get_group_id(1), first = cut * cut_steps, end = min(first + cut_steps, steps);
 #if READING == FILTERED || PROLOGUE
@@ -176,17 +184,15 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
         fetch_weights(&loader, first + stage, stages + stage * STAGE_CHUNKS);
         deposit_weights(&loader, stages + stage * STAGE_CHUNKS);
     }
+    const uint edges = TAPS > 1 ? edges_of(row_tile * SUMMED_ROWS, width) : 0;
     AWAIT_INPUTS();
-#if PTX && !TRANSPOSED
-    EACH_OPERAND(PREFETCH_OPERAND)
-#endif
 
     float sums[SUM_ROWS][SUM_VECTORS][WIDTH];
     UNROLL for (int i = 0; i < SUMS; ++i)
         UNROLL for (int lane = 0; lane < WIDTH; ++lane) sums[i / SUM_VECTORS][i % SUM_VECTORS][lane] = 0.0f;
-    run_steps(sums, stages, &loader, &geometry, first, end);
+    run_steps(sums, stages, &loader, &geometry, first, end, edges);
 
-    const uint member = (uint)get_local_id(0) % TEAM, slice = SLICES > 1 ? (uint)get_local_id(0) / TEAM : 0;
+    const uint member = MEMBER, slice = SLICE;
     Vector results[RESULTS];
     collect(results, sums, memory, member, slice);
 
@@ -196,9 +202,10 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
     bool wanted[RESULTS];
     UNROLL for (int i = 0; i < RESULTS; ++i) {
         const uint vector = i * SLICES + slice;
-        int pixel = row_tile * ROWS + row_of(member, vector / SUM_VECTORS);
+        const int row = row_of(member, vector / SUM_VECTORS);
+        int pixel = row_tile * SUMMED_ROWS + row;
         int channel = column_tile * COLUMNS + column_of(member, vector % SUM_VECTORS);
-        wanted[i] = (vector < SUMS) & (pixel < rows) & (channel < columns);
+        wanted[i] = (vector < SUMS) & (pixel < rows) & (channel < columns) & (TAPS == 1 || row < SUMMED_ROWS);
         pixel = min(pixel, rows - 1);
         channel = min(channel, columns - WIDTH);
 #if TRANSPOSED

@@ -58,13 +58,13 @@ INLINE bool has_weights(int pass) {
     return (pass + 1) * ITEMS <= WEIGHT_CHUNKS || pass * ITEMS + (uint)get_local_id(0) < WEIGHT_CHUNKS;
 }
 
-// Rows past the end repeat the last one, and their sums are dropped.
+// Rows past either end repeat the one at that end, and count for nothing.
 INLINE void aim(Loader *loader, const Geometry *geometry, const global SOURCE_TYPE *source, uint start,
                 int first_row, const global uint4 *weights) {
     loader->source = source;
     loader->weights = weights;
     UNROLL for (int pass = 0; pass < ROW_PASSES; ++pass) {
-        int image = min(first_row + (int)own_row(pass), geometry->rows - 1);
+        int image = clamp(first_row + (int)own_row(pass), TAPS > 1 ? 0 : INT_MIN, geometry->rows - 1);
         const int x = divide_off(&image, geometry->width) * geometry->stride.s1 - geometry->pad.s1;
         const int y = divide_off(&image, geometry->height) * geometry->stride.s0 - geometry->pad.s0;
         const int4 strides = geometry->strides;

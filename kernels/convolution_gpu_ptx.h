@@ -26,8 +26,6 @@ INLINE void start_cached_copy(local uint4 *to, const global void *from, int byte
                      ::"r"(LOCAL_ADDRESS(to)), "l"(from), "r"(bytes));
 }
 
-INLINE void start_prefetch(const global void *line) { __asm__ volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
-
 #define CLOSE_COPY_BATCH() __asm__ volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPY_BATCHES(still_open) __asm__ volatile("cp.async.wait_group %0;" ::"n"(still_open) : "memory")
 #endif

@@ -17,7 +17,8 @@ INLINE uint column_of(uint member, uint index) { return (member % 4 + index * 4)
         PIN(sums[i / WIDTH / SUM_VECTORS][i / WIDTH % SUM_VECTORS][i % WIDTH])
 
 #if WIDTH == 8
-INLINE void accumulate(float sums[SUM_ROWS][SUM_VECTORS][WIDTH], const local uint4 *stage, uint member, uint slice) {
+INLINE void accumulate(float sums[SUM_ROWS][SUM_VECTORS][WIDTH], const local uint4 *stage, uint member, uint slice,
+                       uint edges) {
     const ulong weights = describe_matrix(stage + ROW_CHUNKS);
     OPEN_WIDE_PRODUCTS();
     UNROLL for (int part = 0; part < 4; ++part)
@@ -30,7 +31,8 @@ INLINE void accumulate(float sums[SUM_ROWS][SUM_VECTORS][WIDTH], const local uin
 }
 #else
 // Floats pass through registers, to be rounded. One half of the step is loaded while the other is multiplied.
-INLINE void accumulate(float sums[SUM_ROWS][SUM_VECTORS][WIDTH], const local uint4 *stage, uint member, uint slice) {
+INLINE void accumulate(float sums[SUM_ROWS][SUM_VECTORS][WIDTH], const local uint4 *stage, uint member, uint slice,
+                       uint edges) {
     const uint lane = member % 32;
     const ulong weights = describe_matrix(stage + ROW_CHUNKS);
     UNROLL for (int first = 0; first < 4; first += 2) {

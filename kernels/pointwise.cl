@@ -1,7 +1,7 @@
 // target = steps(source, operands...), over up to eight strided axes, the target's fastest first.
-// A work-item owns a tile of the first two axes if TILED, otherwise WIDTH aligned elements of the first.
-// Constants: SOURCE_TYPE, TARGET_TYPE, BYTES, WIDTH, TILED, and SOURCE_KIND, which like an operand's kind says how its
-// elements lie along the first axis. The target's are adjacent unless WIDTH is 1.
+// A work-item owns a tile of the first two axes if TILED, otherwise ROWS rows of WIDTH aligned elements.
+// Constants: SOURCE_TYPE, TARGET_TYPE, BYTES, WIDTH, ROWS, TILED, and SOURCE_KIND, which like an operand's kind says how
+// its elements lie along the first axis. The target's are adjacent unless WIDTH is 1.
 #include "bytes.h"
 #include "generated.h"
 #include "indices.h"
@@ -52,7 +52,7 @@ void pointwise(int count, int8 sizes, int tile_columns, int tile_rows, global TA
     if (item >= count) return;
 #if !TILED
     tile_columns = WIDTH;
-    tile_rows = 1;
+    tile_rows = ROWS;
 #endif
     int8 index;
     index.s0 = take_digit(&item, CEIL_DIV(sizes.s0, tile_columns)) * tile_columns;
@@ -67,8 +67,9 @@ void pointwise(int count, int8 sizes, int tile_columns, int tile_rows, global TA
     SEEK(source, , )
     EACH_OPERAND(SEEK)
 
-    const int columns = TILED ? min(tile_columns, sizes.s0 - index.s0) : WIDTH;
-    const int rows = TILED ? min(tile_rows, sizes.s1 - index.s1) : 1;
+    const int rows = min(tile_rows, sizes.s1 - index.s1);
+#if TILED
+    const int columns = min(tile_columns, sizes.s0 - index.s0);
     for (int row = 0; row < rows; ++row) {
         int column = 0;
         for (; column + WIDTH <= columns; column += WIDTH) {
@@ -78,4 +79,15 @@ void pointwise(int count, int8 sizes, int tile_columns, int tile_rows, global TA
         for (; column < columns; ++column)
             STORE(TARGET_TYPE, 1, steps1(LOAD(SOURCE_TYPE, 1, AT(source)) EACH_OPERAND(READ_SCALAR)), AT(target));
     }
+#else
+    // All loads come first, since the target may be the source.
+    VECTOR(WIDTH) results[ROWS];
+    const int column = 0;
+    UNROLL for (int i = 0; i < ROWS; ++i) {
+        const int row = i ? min(i, rows - 1) : 0;
+        results[i] = PASTE(steps, WIDTH)(READ(source, SOURCE_TYPE, SOURCE_KIND, WIDTH) EACH_OPERAND(READ_VECTOR));
+    }
+    UNROLL for (int row = 0; row < ROWS; ++row)
+        if (!row || row < rows) STORE_RUN(TARGET_TYPE, WIDTH, results[row], AT(target));
+#endif
 }

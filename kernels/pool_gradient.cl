@@ -34,40 +34,25 @@
      (column) * mask_strides.s3)
 
 #if KIND == CELLS
-// Any layout. A work-item owns RUN cells that follow each other in a dense target, or else one.
+// Any layout. A work-item owns one cell.
 kernel void pool_gradient(POOL_ARGUMENTS, int4 source_strides, int4 target_strides) {
     SEEK_TENSORS;
-    const int first = get_global_id(0) * RUN, total = IMAGES * CHANNELS * VOLUME;
-    if (first >= total) return;
-    uint rest = first;
-    int x = take_digit(&rest, IN_W), y = take_digit(&rest, IN_H), z = take_digit(&rest, IN_D);
-    int channel = take_digit(&rest, CHANNELS), image = rest;
-    float sums[RUN];
-    UNROLL for (int cell = 0; cell < RUN; ++cell) {
-        const global float *windows = source + image * source_strides.s0 + channel * source_strides.s1;
-        float sum = 0.0f;
-        EACH_WINDOW(z, y, x) {
-            const float owed = windows[(k * OUT_H + i) * source_strides.s2 + j * source_strides.s3];
+    uint rest = get_global_id(0);
+    const int x = take_digit(&rest, IN_W), y = take_digit(&rest, IN_H), z = take_digit(&rest, IN_D);
+    const int channel = take_digit(&rest, CHANNELS), image = rest;
+    if (image >= IMAGES) return;
+    const global float *windows = source + image * source_strides.s0 + channel * source_strides.s1;
+    float sum = 0.0f;
+    EACH_WINDOW(z, y, x) {
+        const float owed = windows[(k * OUT_H + i) * source_strides.s2 + j * source_strides.s3];
 #if MASK
-            sum += *MASK_AT(image, channel, k * OUT_H + i, j) == (z * IN_H + y) * IN_W + x ? owed : 0.0f;
+        sum += *MASK_AT(image, channel, k * OUT_H + i, j) == (z * IN_H + y) * IN_W + x ? owed : 0.0f;
 #else
-            sum += owed * (SHARE(i, j) * SHARE_OF_SLICES(k));
+        sum += owed * (SHARE(i, j) * SHARE_OF_SLICES(k));
 #endif
-        }
-        sums[cell] = sum;
-        if (RUN == 1) {
-            const int4 place = (int4)(image, channel, z * IN_H + y, x) * target_strides;
-            target[place.s0 + place.s1 + place.s2 + place.s3] = sum;
-        } else if (++x == IN_W) {
-            x = 0;
-            if (++y == IN_H) y = 0, ++z;
-            if (z == IN_D) z = 0, ++channel;
-            if (channel == CHANNELS) channel = 0, ++image;
-        }
     }
-#if RUN > 1
-    STORE_ALIGNED(float, 4, (float4)(sums[0], sums[1], sums[2], sums[3]), target + first);
-#endif
+    const int4 place = (int4)(image, channel, z * IN_H + y, x) * target_strides;
+    target[place.s0 + place.s1 + place.s2 + place.s3] = sum;
 }
 
 #elif KIND == REPEATED
@@ -76,24 +61,22 @@ kernel void pool_gradient_repeated(POOL_ARGUMENTS, int apart) {
     SEEK_TENSORS;
     uint rest = get_global_id(0);
     const int x = take_digit(&rest, IN_W), y = take_digit(&rest, IN_H), z = take_digit(&rest, IN_D);
-    const int first = rest, cell = (z * IN_H + y) * IN_W + x, last = IMAGES * CHANNELS - 1;
+    const int first = rest, cell = (z * IN_H + y) * IN_W + x, step = apart * WINDOWS;
     if (first >= apart) return;
     float sums[REPEATS];
     UNROLL for (int r = 0; r < REPEATS; ++r) sums[r] = 0.0f;
     EACH_WINDOW(z, y, x) {
-        const float share = SHARE(i, j) * SHARE_OF_SLICES(k);
-        UNROLL for (int r = 0; r < REPEATS; ++r) {
-            const int at = min(first + r * apart, last) * WINDOWS + (k * OUT_H + i) * OUT_W + j;
-            const float owed = source[at];
+        const uint at = first * WINDOWS + (k * OUT_H + i) * OUT_W + j;
+        UNROLL for (uint r = 0; r < REPEATS; ++r) {
+            const float owed = source[at + r * step];
 #if MASK
-            sums[r] += mask[at] == cell ? owed : 0.0f;
+            sums[r] += mask[at + r * step] == cell ? owed : 0.0f;
 #else
-            sums[r] += owed * share;
+            sums[r] += owed * (SHARE(i, j) * SHARE_OF_SLICES(k));
 #endif
         }
     }
-    UNROLL for (int r = 0; r < REPEATS; ++r)
-        if (first + r * apart <= last) target[(first + r * apart) * VOLUME + cell] = sums[r];
+    UNROLL for (uint r = 0; r < REPEATS; ++r) target[(first + r * apart) * VOLUME + cell] = sums[r];
 }
 
 #elif KIND == TILES

@@ -30,7 +30,12 @@ typedef PASTE(int, WIDTH) Indices;
 #define READ(cell) LOAD_ALIGNED(FEATURE_TYPE, WIDTH, (cell) + v * WIDTH)
 #define Feature FEATURE_TYPE
 #endif
+// NaN never wins. Either form is one instruction on the devices that get it.
+#if ON_GPU
+#define LARGER(value, best) fmax(value, best)
+#else
 #define LARGER(value, best) ((value) > (best) ? (value) : (best))
+#endif
 
 INLINE void largest(const SPACE Feature *plane, int4 strides, int width, int2 rows, int2 columns, Values *best,
                     Indices *where) {

@@ -4,6 +4,7 @@
 // roi_pool: a group owns TILE bins of 4 * LANES channels of one ROI, and turns them in local memory so that it writes
 //   the target in order. A work-item owns four channels of every WORKERS-th bin.
 // Constants: those of roi_bin.h, with WIDTH 4 and VECTORS 1, and TARGET_TYPE, LANES, WORKERS, TILE.
+#define ON_GPU 1
 #define PAIRED_LOADS
 #include "roi_bin.h"
 

@@ -1,6 +1,7 @@
 // ROI pooling over whole cells of one small image, in a single launch. A group copies four planes to local memory,
 // side by side, and pools them over a run of ROIs. A work-item owns those channels of every GROUP-th bin.
 // Constants: those of roi_bin.h, with WIDTH 4 and VECTORS 1, and TARGET_TYPE, GROUP, MOST_CELLS, MOST_ROIS.
+#define ON_GPU 1
 #define SPACE local
 #define READ(cell) (*(cell))
 typedef float4 Feature;

@@ -26,6 +26,7 @@ typedef VECTOR(WIDTH) Floats;
 #define CLAIM(counter) atomic_inc(counter)
 #endif
 
+#define IN_FLIGHT 8
 #define ITEM ((int)get_local_id(0))
 #define FOR_EACH(i, first, end) for (int i = (first) + ITEM; i < (end); i += GROUP)
 #define FOR_VECTORS(v, first, end) FOR_EACH(v, (first) / WIDTH, CEIL_DIV(end, WIDTH))
@@ -35,7 +36,7 @@ typedef struct {
     Keys unranked[BATCH / WIDTH];
     Floats x1[BATCH / WIDTH], y1[BATCH / WIDTH], x2[BATCH / WIDTH], y2[BATCH / WIDTH];
     Floats overlap[BATCH / WIDTH];  // the largest with any kept box
-    int index[BATCH], counter;
+    int index[BATCH], kept[BATCH], counter;
 } Batch;
 #define AT(vectors, i) ((SHARED float *)(vectors))[i]
 
@@ -73,9 +74,12 @@ INLINE int list_candidates(const global float *scores, int step, int count, floa
         listed += score > least_score;
     }
 #else
-    FOR_EACH(i, 0, count) {
-        const float score = scores[i * step];
-        if (score > least_score) keys[CLAIM(counter)] = key_of(score, i);
+    for (int first = ITEM; first < count; first += IN_FLIGHT * GROUP) {
+        float own[IN_FLIGHT];
+        UNROLL for (int i = 0; i < IN_FLIGHT; ++i) own[i] = scores[min(first + i * GROUP, count - 1) * step];
+        UNROLL for (int i = 0; i < IN_FLIGHT; ++i)
+            if (first + i * GROUP < count && own[i] > least_score)
+                keys[CLAIM(counter)] = key_of(own[i], first + i * GROUP);
     }
     const int listed = take_count(counter);
 #endif
@@ -180,19 +184,22 @@ void suppress(TENSOR(const float, scores), int count, int classes, TENSOR(const 
             FOR_VECTORS(v, 0, size) compare(&batch, v, box, pixel);
         }
         SYNC();
+        const int kept_before = kept;
         for (int next = 0; next < size && kept < most_kept; ++next) {
             while (next < size && AT(batch.overlap, next) > threshold) ++next;
             const bool found = next < size;
             const int at = min(next, size - 1);
             const float4 box = (float4)(AT(batch.x1, at), AT(batch.y1, at), AT(batch.x2, at), AT(batch.y2, at));
-            if (found && ITEM == 0) {
-                target[kept * row] = scores[batch.index[at] * classes];
-                for (int i = 0; i < box_size; ++i) target[kept * row + 1 + i] = boxes[batch.index[at] * box_size + i];
-            }
+            if (found && ITEM == 0) batch.kept[kept - kept_before] = batch.index[at];
             FOR_VECTORS(v, next + 1, size) compare(&batch, v, box, pixel);
             kept += found;
             threshold *= found && threshold > 0.5f ? eta : 1.0f;
             SYNC();
+        }
+        FOR_EACH(k, kept_before, kept) {
+            const int index = batch.kept[k - kept_before];
+            target[k * row] = scores[index * classes];
+            for (int i = 0; i < box_size; ++i) target[k * row + 1 + i] = boxes[index * box_size + i];
         }
         taken += size;
         taken_from = bound;

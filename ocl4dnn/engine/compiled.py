@@ -205,11 +205,11 @@ class CompiledOps:
         return None
 
     def _launch_pieces(self, stream: Stream, buffers: Sequence[cl.Buffer]) -> None:
-        if stream.arrival and any(buffer is stream.arrival[0] for buffer in buffers[1:]):
+        if stream.arrival and stream.arrival.buffer not in buffers[:1]:
             stream.await_arrival()
         for launches, needed_bytes in self._pieces:
             if stream.arrival:
-                stream.arrival[1].wait(needed_bytes)
+                stream.arrival.wait(needed_bytes)
             launches.enqueue(stream.queue, 0)
             stream.queue.flush()
         stream.await_arrival()

@@ -120,15 +120,12 @@ def bind_shrinking(op: Op, name: str, launches: list[Launch], device: Device) ->
             launches = launches_of(same)
 
 
-TURN = True
-
-
 def turn_alternately(kernels: Iterable[BoundKernel]) -> None:
     """Let each kernel that can run against the direction of the one before it."""
     backwards = True
     for bound in kernels:
         launch = bound.launch
-        backwards = launch.can_turn and not backwards and TURN
+        backwards = launch.can_turn and not backwards
         if launch.can_turn:
             scalar_setter(bound.kernel)(0, _pack_int(backwards * (launch.grid[0] // launch.group[0] - 1)))
 

@@ -13,9 +13,9 @@ from ocl4dnn.errors import Error
 from ocl4dnn.plan.layout import Memory
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.discovery import DeviceChoice, open_device
-from ocl4dnn.runtime.memory import Array, Buffer, Growing, Mirror, upload
+from ocl4dnn.runtime.memory import Array, Buffer, Growing, Mirror
 from ocl4dnn.runtime.process import DeviceLock
-from ocl4dnn.runtime.staging import Filling
+from ocl4dnn.runtime.staging import Arrival
 
 PRECISIONS = ("fp32", "tf32", "fp16")
 
@@ -59,8 +59,8 @@ class Stream(DeviceLock):
         """It is replaced whenever a buffer of the workspace is."""
         self.transfers: list[cl.Event | None] = []
         """Copies that have begun. Dropping one waits for it."""
-        self.arrival: tuple[cl.Buffer, Filling] | None = None
-        """An input that other threads are still sending."""
+        self.arrival: Arrival | None = None
+        """An input that is still on its way."""
         self._landing: Mirror | None = None
         self.is_busy = False
         """Whether kernels were left running on memory that the host can see."""
@@ -90,13 +90,7 @@ class Stream(DeviceLock):
     def start_arrival(self, buffer: cl.Buffer, staging: Array, values: Array) -> None:
         """Send the values through `staging`, on a queue of their own, so that kernels can begin with the first."""
         self.wait()
-        queue = self._arrival_queue
-
-        def send(piece: Array, place: int) -> None:
-            if event := upload(queue, buffer, piece, place):
-                event.wait()  # dropping it would wait too, but stop the other threads
-
-        self.arrival = buffer, Filling(staging, values, send)
+        self.arrival = Arrival(self._arrival_queue, buffer, staging, values)
 
     @functools.cached_property
     def _arrival_queue(self) -> cl.CommandQueue:
@@ -105,7 +99,7 @@ class Stream(DeviceLock):
     def await_arrival(self) -> None:
         if arrival := self.arrival:
             self.arrival = None
-            arrival[1].wait()
+            arrival.wait()
 
     def landing(self, nbytes: int) -> Array:
         """Pinned bytes on the host, until the next call. A copy to other memory makes the driver wake a thread."""

@@ -18,6 +18,9 @@ from ocl4dnn.runtime.source import specialise
 _MOST_AXES = 8
 _CPU_TILE = 4096
 _CPU_GATHER_COLUMNS = 256
+_GPU_ROWS = 16
+_LEAST_IN_ROWS = 4096
+"""Values for each compute unit. With fewer, each is better off with a work-item of its own."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class Pointwise(Op):
             yield Candidate("cpu_vector", partial(launch, width, (columns, _CPU_TILE // columns), tiled=True))
         elif strides[0][0] == 1 and sizes[0] % 4 == 0 and all(map(_aligned_to_four, tensors, strides)):
             yield Candidate("gpu_vector", partial(launch, 4, (4, 1)))
+        elif sizes[1] >= _GPU_ROWS and self.target.size >= _LEAST_IN_ROWS * device.compute_units:
+            yield Candidate("gpu_rows", partial(launch, 1, (1, _GPU_ROWS)))
         yield Candidate("universal", partial(launch, 1, (1, 1)))
 
     def _launches(
@@ -77,6 +82,7 @@ class Pointwise(Op):
             BYTES=any(ITEM_SIZES[tensor.dtype] == 1 for tensor in (self.source, self.target)),
             SOURCE_KIND=kinds[1],
             WIDTH=width,
+            ROWS=1 if tiled else tile[1],
             TILED=tiled,
         )
         count = ceil_div(sizes[0], tile[0]) * ceil_div(sizes[1], tile[1]) * math.prod(sizes[2:])

@@ -14,21 +14,21 @@ from ocl4dnn.ops.pool import Pool
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.runtime.capabilities import Capabilities
 
-PIECES = 4
-_SENT_BYTES = 13e3
+_PIECES = 4
+_SENT_BYTES = 23e3
 """In a microsecond, from the caller's array to the device."""
 _UNIT_FLOPS = {"fp32": 0.6e6, "tf32": 2e6, "fp16": 4e6}
 
 
 def pieces_of_batch(source: Storage) -> list[range]:
-    bounds = (source.shape[0] * piece // PIECES for piece in range(PIECES + 1))
+    bounds = (source.shape[0] * piece // _PIECES for piece in range(_PIECES + 1))
     return list(itertools.starmap(range, itertools.pairwise(bounds)))
 
 
 def worth_cutting(ops: Sequence[Op], source: Storage, device: Capabilities) -> int:
     """How many of the first ops take each image by itself, and are needed to fill the time that the source takes."""
     count, left = 0, source.nbytes / _SENT_BYTES
-    for op in ops if source.shape and source.shape[0] >= PIECES else ():
+    for op in ops if source.shape and source.shape[0] >= _PIECES else ():
         if left <= 0 or not _takes_images_apart(op, source.shape[0]):
             break
         moved = sum(tensor.nbytes for tensor in op.inputs + op.outputs if not tensor.storage.constant)

@@ -22,7 +22,6 @@ from ocl4dnn.runtime.tuning import TuningStore
 
 _CLANG_RUNTIMES = ("Intel(R) OpenCL", POCL)
 _FITTED_PTX_LEVEL = 90
-_LEAST_CHAIN_LEVEL = 80
 _TESTED_CPU_DRIVERS = {"Intel(R) OpenCL": "2026.", POCL: "3.1", "Oclgrind": ""}
 """How the version begins of each driver that all tests have passed on."""
 _SHORTAGES = (
@@ -144,7 +143,7 @@ def _capabilities(device: cl.Device) -> Capabilities:
         prefetch=device.type & ~cl.device_type.DEFAULT == cl.device_type.CPU
         and device.platform.name in _CLANG_RUNTIMES,
         ptx_level=level,
-        chain_groups=units if level >= _LEAST_CHAIN_LEVEL else 0,
+        chain_groups=units if level == _FITTED_PTX_LEVEL else 0,  # their tiles need its local memory
         exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
     )
 

@@ -2,17 +2,18 @@
 
 import threading
 import time
+import warnings
 
 import numpy as np
 import pytest
 
+from benchmarks.cases import SHARED_CASES, load_case
 from ocl4dnn.engine.compiled import PLAIN_PASSES
 from ocl4dnn.net import executor_of
 from ocl4dnn.ops import chain
 from ocl4dnn.runtime import source, staging
 from ocl4dnn.runtime.device import DriverWarning
 from ocl4dnn.runtime.discovery import open_device
-from ocl4dnn.runtime.memory import upload
 from ocl4dnn.tuning.sweep import poses
 from tests.harness import input_layer, make_net, random
 from tests.plan.test_launches import convolution, joining
@@ -31,6 +32,7 @@ BRANCHES = (
     + layer("mean", "Pooling", "joined", "pooling_param { pool: AVE global_pooling: true }")
     + layer("prob", "Softmax", "mean")
 )
+REAL_NETS = [*sorted(SHARED_CASES.glob("classics/*/")), *sorted(SHARED_CASES.glob("trained/*/"))]
 SHORT = convolution("a", "data", 8, 3, slope=0.5) + convolution("b", "a", 8, 3) + convolution("c", "b", 8, 3)
 
 
@@ -124,25 +126,39 @@ def test_a_callable_file_asks_for_its_group_only_in_kernels(file):
     assert not [body for body in bodies if "get_global_id" in body or "get_group_id" in body or "TURNED" in body]
 
 
+@pytest.mark.parametrize("folder", REAL_NETS, ids=lambda folder: folder.name)
+def test_real_nets_keep_their_bits(folder):
+    if not open_device().capabilities.chain_groups:
+        pytest.skip("needs a GPU with chains, since a CPU takes minutes for them")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Crop")
+        case = load_case(folder, precision=("fp32", "fp16", "tf32")[REAL_NETS.index(folder) % 3])
+    name = max(case.inputs, key=lambda name: case.inputs[name].size)
+    feeds = [case.inputs, case.inputs | {name: np.flip(case.inputs[name], -1) / 2}]
+    wanted = [{name: array.copy() for name, array in case.net.forward(**feed).items()} for feed in feeds]
+    for turn in range(20):
+        np.testing.assert_equal(case.net.forward(**feeds[turn % 2]), wanted[turn % 2])
+
+
 @pytest.fixture
 def discrete(monkeypatch):
-    """A device with memory of its own, to which even a small batch is sent slowly, by other threads."""
+    """A device with memory of its own, to which even a small batch is copied slowly, by other threads."""
     device = device_with_chains()
     device.shares_memory = False
     monkeypatch.setattr(staging, "_LEAST_SHARED_BYTES", 1000)
     monkeypatch.setattr(staging, "_PIECE_BYTES", 10_000)
     monkeypatch.setattr(staging, "usable_cores", lambda: 2)
     monkeypatch.setattr("ocl4dnn.engine.chains._LEAST_KERNELS", 100)
-    senders = set()
+    copy, copiers = np.copyto, set()
 
-    def late(queue, buffer, piece, place):
+    def late(target, values):
         time.sleep(0.01)
-        senders.add(threading.current_thread())
-        return upload(queue, buffer, piece, place)
+        copiers.add(threading.current_thread())
+        copy(target, values)
 
-    monkeypatch.setattr("ocl4dnn.engine.stream.upload", late)
+    monkeypatch.setattr(staging.np, "copyto", late)
     yield device
-    assert senders and threading.current_thread() not in senders
+    assert copiers - {threading.current_thread()}
 
 
 @pytest.mark.parametrize("sent_bytes", [1e-3, 1e9], ids=["all that can be", "the first op"])

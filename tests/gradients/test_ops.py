@@ -9,15 +9,18 @@ import pyopencl.array
 import pytest
 
 import ocl4dnn
+from ocl4dnn.gradients.alone import LoneGradient
 from ocl4dnn.layers import Pool, ROIAlign, ROIPool, Softmax
 from ocl4dnn.layers.activations import Elementwise
 from ocl4dnn.ops import functions
 from ocl4dnn.ops.steps import Step
 from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.tuning.sweep import sweep_layer
 from tests.gradients.support import numeric_gradient, sweep_gradient
 from tests.harness import assert_close, random, set_params
 from tests.layers import pooling_reference, roi_reference
 from tests.layers.helpers import layer_of
+from tests.layers.test_roi import boxes
 
 ROIS = np.float32([[0, 1.5, 2, 11, 9], [0, -5, -3, 6, 5], [1, 40, 40, 50, 50], [1, 3, 3, 3, 3], [1, 0, 0, 30, 20]])
 C_NAMES = {
@@ -145,6 +148,44 @@ def test_softmax(shape, log):
 def test_regions(cls, options, reference):
     x = random(2, 6 if "position_sensitive" in options else 2, 5, 6)
     sweep_gradient(cls(pooled_h=2, pooled_w=3, spatial_scale=0.5, **options), reference, x, ROIS)
+
+
+def spread_by_teams(shape, rois, top_diff):
+    """The gradients of a GPU's kernel and of the universal one, for a ROIPool of 7x7 bins."""
+    layer = ROIPool(pooled_h=7, pooled_w=7)
+    runs = dict(sweep_layer(LoneGradient(layer, 0), [top_diff, random(*shape), rois], open_device()))
+    (teams,) = (tops[0] for label, tops in runs.items() if label.endswith("gpu_teams"))
+    return teams, runs["native/universal"][0]
+
+
+@pytest.mark.parametrize("size", [1e-30, 1.0, 1e30])
+def test_many_regions_on_a_large_plane(size):
+    shape = (2, 2, 70, 90)  # of several bands, and with several batches of bins
+    got, want = spread_by_teams(shape, boxes(400, shape), size * random(400, 2, 7, 7))
+    assert_close(got, want, 2e-6)
+
+
+def test_whole_numbers_do_not_overflow_when_all_bins_meet_in_one_cell():
+    top_diff = np.full((400, 2, 7, 7), np.nextafter(np.float32(2), 0))
+    got, _ = spread_by_teams((2, 2, 4, 4), np.float32([[1, 2, 2, 2, 2]] * 400), top_diff)
+    assert_close(got[1, :, 2, 2], top_diff.sum(axis=(0, 2, 3), dtype=float), 1e-6)
+
+
+def test_an_infinite_gradient_reaches_its_cell_alone():
+    shape, top_diff = (2, 2, 9, 9), random(200, 2, 7, 7)
+    rois = np.float32([[0, 0, 0, 8, 8]] * 200)
+    top_diff[3, 0, 1, 1], top_diff[190, 1, 5, 5] = -np.inf, np.nan
+    got, want = spread_by_teams(shape, rois, top_diff)
+    assert np.count_nonzero(~np.isfinite(got)) == 2
+    assert_close(got, want)
+
+
+@pytest.mark.parametrize("method", ["MAX", "AVE"])
+def test_planes_that_share_a_work_item(monkeypatch, method):
+    monkeypatch.setattr("ocl4dnn.ops.pool.gradient._BUSY_ITEMS", 1)
+    options = {"pool": method, "kernel_size": 3, "stride": 2, "pad": 1}
+    labels = sweep_gradient(Pool(**options), lambda x: pooling_reference.by_options(x, options)[0], random(2, 9, 5, 7))
+    assert any(label.endswith("gpu_repeated") for label in labels)
 
 
 def test_bilinear_regions_in_pieces():

@@ -75,6 +75,14 @@ def test_every_candidate_follows_the_definition(kind):
     assert len(labels) > 1 or only_universal
 
 
+@pytest.mark.parametrize("kind", ["max", "max_mask", "ave"])
+def test_one_small_image_is_pooled_from_local_memory(kind):
+    (layer, expect, scale), _ = KINDS[kind]
+    x = np.round(random(1, 19, 13, 17) * 8)
+    rois = boxes(150, x.shape, scale)
+    assert any(label.endswith("gpu_planes") for label in sweep(layer, [x, rois], expect(x, rois)))
+
+
 def test_half_features_keep_float_boxes_and_int_masks():
     (layer, expect, scale), channels = KINDS["max_mask"]
     x = random(1, channels, 3, 2500, dtype=np.float16)  # half precision has no odd numbers over 2048

@@ -5,7 +5,6 @@
 #define COMPUTE_NOW(vector)
 #define CLOSE_COPY_BATCH()
 #define AWAIT_COPY_BATCHES(still_open)
-#define start_prefetch(line)
 #define start_cached_copy start_copy
 
 INLINE void start_copy(local uint4 *to, const global void *from, int bytes) {
@@ -50,3 +49,36 @@ INLINE void add_product(float *upper, float *lower, uint4 rows, uint2 columns, b
 
 #define add_half_product(upper, lower, rows, columns) add_product(upper, lower, rows, columns, true)
 #define add_tf32_product(upper, lower, rows, columns) add_product(upper, lower, rows, columns, false)
+
+#if WARP_GROUPS
+#define OPEN_WIDE_PRODUCTS()
+#define CLOSE_WIDE_PRODUCTS()
+#define AWAIT_WIDE_PRODUCTS(still_open)
+#define PIN(sum)
+#define SHOW_STAGE()
+
+// The three lowest bits count chunks along a row, as they do in the real description.
+INLINE ulong describe_matrix(const local uint4 *first) { return (ulong)(size_t)first << 3; }
+
+INLINE uint word_of(ulong matrix, uint row, uint word) {
+    return ((const local uint *)(size_t)(matrix >> 3))[(row * 8 + (((matrix & 7) + word / 4) ^ row % 8)) * 4 + word % 4];
+}
+
+#if WIDTH == 8
+#define Rows ulong
+#define ROW_WORD(lower, word) word_of(rows, get_local_id(0) / 32 % 4 * 16 + lane / 4 + 8 * (lower), word)
+#else
+#define Rows uint4
+#define ROW_WORD(lower, word) \
+    from_lane(word < 4 ? (lower ? rows.y : rows.x) : (lower ? rows.w : rows.z), lane / 4 * 4 + word % 4)
+#endif
+
+INLINE void add_wide_product(float *upper, float *lower, Rows rows, ulong columns) {
+    const uint lane = get_sub_group_local_id();
+    _Pragma("nounroll") for (uint i = 0; i < 2 * COLUMNS; ++i) {
+        const uint sum = i / 8, word = i % 8, b = word_of(columns, sum / 2 * 8 + lane % 4 * 2 + sum % 2, word);
+        upper[sum] += word_product(ROW_WORD(0, word), b, WIDTH == 8);
+        lower[sum] += word_product(ROW_WORD(1, word), b, WIDTH == 8);
+    }
+}
+#endif

@@ -4,13 +4,14 @@ import math
 import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from ocl4dnn.ops.base import Candidate
 from ocl4dnn.ops.constant import filled
-from ocl4dnn.ops.convolution import Convolution, cpu, gpu, gpu_winograd
+from ocl4dnn.ops.convolution import Convolution, cpu, gpu, gpu_gemm, gpu_winograd
 from ocl4dnn.ops.convolution.gpu_program import divisor, has_ptx
 from ocl4dnn.ops.convolution.gpu_tiles import PORTABLE, Tile, tiles
 from ocl4dnn.plan.layout import Memory
@@ -134,12 +135,20 @@ def test_large_depthwise_blocks(check, shape, precision):
 def test_each_tile_in_ptx(check, reading, precision):
     need_matrix_units()
     fitting = [tile for tile in tiles(precision) if tile.fits(open_device().capabilities)]
+    fitting = [tile for tile in fitting if (tile.taps == 1 or reading == 1) and not (tile.warp_groups and reading == 2)]
     check(" ".join(f"{tile.name}$" for tile in fitting), READINGS[reading], precision)
 
 
 @pytest.mark.parametrize(
     ("level", "precision", "pattern"),
-    [(80, "tf32", "mma_16x32x64$"), (80, "fp16", "mma_16x32x128$"), (75, "fp16", "mma_16x32x128$")],
+    [
+        (80, "tf32", "mma_16x32x64$"),
+        (80, "fp16", "mma_16x32x128$"),
+        (75, "fp16", "mma_16x32x128$"),
+        (80, "fp16", "mma_128x32x32x3$"),
+        (90, "tf32", "wgmma_64x64x32$"),
+        (90, "fp16", "wgmma_64x64x64$"),
+    ],
 )
 def test_ptx_kernels_by_emulation(check, monkeypatch, level, precision, pattern):
     device = open_device()
@@ -147,9 +156,12 @@ def test_ptx_kernels_by_emulation(check, monkeypatch, level, precision, pattern)
         pytest.skip("needs Intel's CPU runtime, for sub-groups of 32")
     read, emulation = source._read, Path(__file__).with_name("ptx_emulation.h").read_text(encoding="utf-8")
     monkeypatch.setattr(source, "_read", lambda file: emulation if file == "convolution_gpu_ptx.h" else read(file))
+    monkeypatch.setattr(gpu_gemm, "_wide_product", lambda tile: "")
+    monkeypatch.setattr(gpu_gemm, "hopper", SimpleNamespace(OPTION=""))
     monkeypatch.setattr(Tile, "fits", lambda tile, device: True)
     monkeypatch.setitem(sweep.HARDWARE, "gpu", {**sweep.HARDWARE["gpu"], "ptx_level": level})
-    check(pattern, layer((1, 45, 5, 7), 37, window=3, pad=1, dilation=(1, 2)), precision)
+    shares_taps = pattern.endswith("x3$")
+    check(pattern, layer((1 + shares_taps, 45, 5, 7), 37, window=3, pad=1, dilation=(1, 2 - shares_taps)), precision)
 
 
 @pytest.mark.parametrize(
@@ -195,10 +207,11 @@ def names(device, batch, inputs, size, outputs, window=1, groups=1, precision="f
     ("pattern", "arguments"),
     [
         ("winograd4_gemm", (H100, 64, 256, 14, 256, 3)),
-        ("gemm_(8|16|32)x", (H100, 1, 128, 28, 128, 3)),
+        ("gemm_(8|16|24|32)x", (H100, 1, 128, 28, 128, 3)),
         ("gemm_(2|8|16)x", (H100, 1, 25088, 1, 4096)),
         ("depthwise", (H100, 64, 128, 56, 128, 3, 128)),
         ("direct", (H100, 32, 128, 56, 128, 3, 32)),
+        ("wgmma", (H100, 64, 512, 28, 512, 3, 1, "fp16")),
         ("mma", (OLDER, 64, 256, 14, 256, 3, 1, "fp16")),
         ("gemm", (replace(H100, ptx_level=75), 64, 256, 14, 256, 1, 1, "tf32")),
         ("mma", (replace(H100, ptx_level=ptx_level("Tesla T4", 7, 5)), 64, 256, 14, 256, 3, 1, "fp16")),

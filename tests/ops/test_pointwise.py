@@ -43,3 +43,15 @@ def test_copies_that_swap_two_axes(shape):
     target = Tensor.new(view.shape)
     for label, (got,) in sweep_ops([Pointwise(view, target)], {source: x}, [target], open_device(), ("avx2",)):
         np.testing.assert_array_equal(got, x.transpose(0, 2, 1), label)
+
+
+def test_a_gpu_takes_several_rows_where_it_has_no_vectors(monkeypatch):
+    monkeypatch.setattr("ocl4dnn.ops.pointwise._LEAST_IN_ROWS", 0)
+    x, source, target = random(2, 19, 5), Tensor.new((2, 19, 5)), Tensor.new((2, 5, 19)).transpose(0, 2, 1)
+    op = Pointwise(source.narrow(2, 1, 1).broadcast(x.shape), Tensor.new(x.shape), (Step(AFFINE, (source, 0.5)),))
+    ops = [op, Pointwise(op.target, target, (Step(AFFINE, (2.0, 0.0)),))]
+    results = dict(sweep_ops(ops, {source: x}, [op.target, target], open_device()))
+    assert any(label.endswith("gpu_rows") for label in results)
+    for label, (once, twice) in results.items():
+        assert_close(once, x[..., 1:2] * x + 0.5, label=label)
+        assert_close(twice, 2 * once, label=label)

@@ -25,7 +25,7 @@ def joining(kind, *bottoms):
 
 
 def gpu_net(shape, text, **options):
-    device = list(poses(open_device(), ["gpu"]).values())[-1]
+    device = list(poses(open_device(), ["gpu"]).values())[-1].posing_as(chain_groups=0)
     net = make_net(input_layer("data", *shape) + text, device=device, strict=False, **options)
     for seed, blobs in enumerate(net.params.values()):
         for blob in blobs:
@@ -42,6 +42,10 @@ def by_definition(net, x):
             result = reference(*bottoms, *(blob.data for blob in layer.blobs), *geometry, param.group, False)
         elif layer.type == "ReLU":
             result = np.where(bottoms[0] < 0, bottoms[0] * param.negative_slope, bottoms[0])
+        elif layer.type == "Scale":
+            result = bottoms[0] * layer.blobs[0].data[:, None, None] + layer.blobs[1].data[:, None, None]
+        elif layer.type == "Log":
+            result = np.log(bottoms[0])
         else:
             result = sum(bottoms) if layer.type == "Eltwise" else np.concatenate(bottoms, axis=1)
         blobs[layer.message.top[0]] = result
@@ -75,6 +79,19 @@ def test_strides_and_dilation_carry_over_and_the_blob_between_can_be_read():
     text = convolution("a", "data", 12, 5, 2, 2, group=12) + convolution("b", "a", 9, slope=0)
     (name,) = checked_stages(gpu_net((1, 12, 11, 14), text), inner=["a"])
     assert name.startswith("separable")
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("tf32", 2e-3), ("fp16", 3e-3)])
+@pytest.mark.parametrize("function", ['"ReLU"', '"Log"'])
+def test_steps_before_a_1x1_convolution_become_its_prologue(precision, tolerance, function):
+    """The logarithm of a spare channel is infinite, and must not reach a sum."""
+    scale = 'layer { name: "s" type: "Scale" bottom: "a" top: "s" scale_param { bias_term: true } }'
+    text = convolution("a", "data", 141, 3) + scale + f'layer {{ name: "f" type: {function} bottom: "s" top: "f" }}'
+    text += convolution("b", "f", 141) + joining("Eltwise", "a", "b")
+    net = gpu_net((2, 3, 5, 7), text, precision=precision)
+    net.params["s"][1].data[...] += 40 * (function == '"Log"')
+    first, second = checked_stages(net, tolerance, inner=["f"])
+    assert second.startswith("separable") and not first.startswith("separable")
 
 
 def test_a_depthwise_result_with_two_readers_is_stored():

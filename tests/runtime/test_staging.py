@@ -1,28 +1,25 @@
 import numpy as np
 import pytest
 
-from ocl4dnn.runtime.staging import Filling, is_worth_threads
+from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.runtime.memory import allocate, download
+from ocl4dnn.runtime.staging import Arrival, Filling, is_worth_threads
 
 
-@pytest.mark.parametrize("shape", [(5,), (3, 1_100_001)])
-def test_every_value_arrives_and_is_sent_once(shape):
-    values = np.random.default_rng(0).random(shape)
-    target, sent = np.full(shape, np.nan, np.float32), np.zeros(values.size, np.float32)
-
-    def send(piece, place):
-        sent[place // 4 :][: piece.size] += piece
-
-    Filling(target, values, send).wait()
-    np.testing.assert_array_equal(target, values.astype(np.float32))
-    np.testing.assert_array_equal(sent, target.ravel())
+@pytest.mark.parametrize("shape", [(5,), (3, 1_700_001)])
+def test_values_arrive_from_the_first_on(shape):
+    values, device = np.random.default_rng(0).random(shape), open_device()
+    want, queue = values.astype(np.float32).ravel(), device.new_queue()
+    arrival = Arrival(queue, allocate(device, want.nbytes), np.full(shape, np.nan, np.float32), values)
+    for count in (want.size // 5, None):
+        arrival.wait(count and 4 * count)
+        download(queue, got := np.empty_like(want[:count]), arrival.buffer).wait()
+        np.testing.assert_array_equal(got, want[:count])
 
 
-def test_a_failed_transfer_is_raised_by_the_wait():
-    def send(piece, place):
-        raise MemoryError
-
-    with pytest.raises(MemoryError):
-        Filling(np.empty(9, np.float32), np.ones(9), send).wait()
+def test_a_failed_copy_is_raised_by_the_wait():
+    with pytest.raises(TypeError):
+        Filling(np.empty(9, np.float32), np.ones(9, complex)).wait()
 
 
 def test_values_that_overlap_the_target_are_left_to_one_thread(monkeypatch):

@@ -32,6 +32,8 @@ class Sample:
     """Gives a context in which candidates are offered that so little work would not get."""
     backward: bool = False
     """The result is the gradient of the first bottom."""
+    chained: bool = False
+    """It also runs as a chain, in one work-group, since the simulator knows no order between groups."""
 
     def lowered(self):
         """The ops, the values of their inputs, and their results."""
@@ -98,6 +100,10 @@ def sideways():
     return mock.patch("ocl4dnn.ops.softmax.gpu._LEAST_SIDEWAYS_SIZE", 0)
 
 
+def in_rows():
+    return mock.patch("ocl4dnn.ops.pointwise._LEAST_IN_ROWS", 0)
+
+
 def layer(kind, field="", settings="", tops=1):
     names = " ".join(f'top: "top{index}"' for index in range(tops))
     return f'type: "{kind}" {names} ' + (f"{field}_param {{ {settings} }}" if field else "")
@@ -147,6 +153,10 @@ CONVOLUTIONS = {
     "depthwise": sample(convolution("num_output: 18 group: 18 kernel_size: 3 pad: 1"), (1, 18, 4, 5)),
     "half": sample(convolution("num_output: 9 kernel_size: 3 pad: 1"), (1, 9, 3, 3), precision="fp16", hardware=GPU),
     "transposed": sample(convolution("num_output: 5 kernel_size: 4 stride: 2 pad: 1", "Deconvolution"), (1, 5, 2, 3)),
+    "prologue": sample([WIDEN, pool("kernel_size: 1"), layer("Scale"), RELU, WIDEN], (1, 4, 2, 3), hardware=GPU),
+    "chain": sample(
+        [WIDEN, layer("LRN"), pool("global_pooling: true"), layer("Softmax")], (1, 5, 2, 3), hardware=GPU, chained=True
+    ),
     "product": sample(layer("InnerProduct", "inner_product", "num_output: 7"), (3, 37)),
 }
 POOLS = {
@@ -178,12 +188,14 @@ REGIONS = {
     "position-sensitive": sample(
         layer("PSROIPooling", "psroi_pooling", "spatial_scale: 1 output_dim: 3 group_size: 2"), (2, 12, 7, 9), ROIS
     ),
+    "one image": sample(layer("ROIPooling", "roi_pooling", SIZE), (1, 17, 3, 4), ROIS * np.float32([0, 1, 1, 1, 1])),
     "one pixel": sample(layer("ROIPooling", "roi_pooling", SIZE), (2, 16, 1, 1), ROIS),
 }
 OTHERS = {
     "pointwise": sample(layer("Eltwise"), (2, 3, 12), (2, 3, 12)),
     "broadcast": sample(layer("Scale"), (2, 3, 19)),
     "transpose": sample(permute(0, 2, 1), (2, 19, 37)),
+    "rows": sample(permute(0, 2, 1), (1, 3, 19), unlock=in_rows, hardware=GPU),
     "interleave": sample(layer("Upsample", "upsample", "scale: 2"), (1, 2, 3, 19)),
     "lrn": sample(layer("LRN"), (1, 7, 3, 7)),
     "lrn within": sample(layer("LRN", "lrn", "norm_region: WITHIN_CHANNEL local_size: 3"), (1, 2, 4, 5)),
@@ -219,7 +231,7 @@ BOXES = np.float32([[0, 1, 0, 5, 3], [0, -2, 1, 9, 9]])
 GRADIENTS = {
     "pool planes": sample(pool("kernel_size: 3 stride: 2"), (1, 2, 5, 6), backward=True),
     "pool tiles": sample(pool("kernel_size: 3 stride: 2 pad: 1"), (1, 2, 5, 8), backward=True),
-    "pool runs": sample(pool("pool: AVE kernel_size: 2 stride: 2 pad: 1"), (1, 2, 3, 6), backward=True),
+    "pool repeated": sample(pool("pool: AVE kernel_size: 2 stride: 2 pad: 1"), (1, 2, 3, 6), backward=True),
     "pool pixels": sample(pool("kernel_size: 3 stride: 2"), (1, 4, 5, 16), layout="NHWC", backward=True),
     "softmax rows": sample(layer("Softmax"), (3, 37), backward=True),
     "softmax columns": sample(layer("Softmax"), (1, 3, 19), backward=True),

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from unittest import mock
 
 from ocl4dnn.engine.compiled import CompiledOps
+from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.runtime.discovery import open_device
-from ocl4dnn.tuning.sweep import sweep_ops
+from ocl4dnn.tuning.sweep import _run_poisoned, poses, sweep_ops
 from tests.harness import assert_close
 
 _COMPILER_REMARK = re.compile(r"^\d+ warnings? generated\.\n", re.MULTILINE)
@@ -47,11 +48,19 @@ def _sweep(sample):
     """The candidates must agree, which also shows that the simulator did their work."""
     ops, inputs, results = sample.lowered()
     runs = dict(sweep_ops(ops, inputs, results, open_device("oclgrind"), sample.hardware, sample.precision))
+    if sample.chained:
+        runs["chain"] = _chained(ops, inputs, results)
     want = runs["native/universal"]
     is_half = sample.precision == "fp16" or any(tensor.dtype == "float16" for tensor in inputs)
     for label, tops in runs.items():
         for got, expected in zip(tops, want, strict=True):
             assert_close(got, expected, 2e-3 if is_half else 2e-5, label)
+
+
+def _chained(ops, inputs, results):
+    device = poses(open_device("oclgrind"), ["gpu"])["gpu"].posing_as(chain_groups=1)
+    compiled = CompiledOps(ops, [tensor.storage for tensor in (*inputs, *results)], device, Options())
+    return _run_poisoned(compiled._quickened(arriving=False), Stream(device), list(inputs.values()), results)
 
 
 @contextlib.contextmanager
@@ -67,11 +76,11 @@ def _stderr_into(file):
 
 def _noting(launched):
     def launch(compiled, stream, buffers, original=CompiledOps.launch):
-        files = {program.int_ptr: source.file for source, program in stream.device.programs._loaded.items()}
-        for bound in compiled.bound:
-            for kernel in (bound.kernel for bound in bound.kernels):
-                file = files[kernel.program.int_ptr]
-                launched.add(Launched(type(bound.op).__module__, bound.candidate, file, kernel.function_name))
+        owners = {id(kernel): bound for bound in compiled.bound for kernel in bound.kernels}
+        for kernel in compiled.kernels:
+            bound = owners.get(id(kernel), compiled.bound[0])
+            file, name = kernel.launch.source.file, kernel.launch.kernel
+            launched.add(Launched(type(bound.op).__module__, bound.candidate, file, name))
         return original(compiled, stream, buffers)
 
     return mock.patch.object(CompiledOps, "launch", launch)

@@ -1,8 +1,8 @@
 """SSD's last layer, with what RefineDet, OpenCV and OpenVINO added to it."""
 
+import functools
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -100,7 +100,7 @@ class DetectionOutput(Layer):
             skipped_class=param.background_label_id,
             in_pixels=not param.normalized_bbox,
         )
-        tops = partial(_tops, most_per_image=param.keep_top_k, count=self.top_count)
+        tops = functools.partial(_tops, most_per_image=param.keep_top_k, count=self.top_count)
         return [*ops, suppress, Host((kept,), tops, Listing("detections", param.keep_top_k))]
 
     def _decode(self, bottom: Sequence[Tensor], images: int, count: int, ops: list[Op]) -> Tensor:
@@ -147,18 +147,19 @@ def _tops(kept: Array, most_per_image: int, count: int) -> list[Array]:
 def _rows(kept: Array, most_per_image: int) -> Array:
     """What `Suppress` kept, by image, then by label, then by falling score."""
     images, classes, depth, _ = kept.shape
-    scores = kept[..., 0].reshape(images, classes * depth)
-    wanted = ~np.isnan(scores)
-    if 0 < most_per_image < classes * depth:
-        for image in range(images):
-            _keep_best(scores[image], wanted[image], most_per_image)
-    found = np.flatnonzero(wanted)
+    losses = -kept[..., 0].reshape(images, classes * depth)  # those of the spare rows are NaN, which sorts last
+    found = _best(losses, most_per_image) if 0 < most_per_image < classes * depth else np.flatnonzero(losses == losses)
     if not found.size:
         return nothing_found(images)
-    rows = np.empty((found.size, 7), np.float32)
-    rows[:, 0], rows[:, 1] = np.divmod(found // depth, classes)
-    rows[:, 2:] = kept.reshape(-1, 5)[found]
-    return rows[None, None]
+    rows = np.empty((1, 1, found.size, 7), np.float32)
+    rows[..., :2] = _labels(images, classes).take(found // depth, 0)
+    rows[..., 2:] = kept.reshape(-1, 5).take(found, 0)
+    return rows
+
+
+@functools.lru_cache(16)
+def _labels(images: int, classes: int) -> Array:
+    return np.array(list(np.ndindex(images, classes)), np.float32)
 
 
 def nothing_found(images: int) -> Array:
@@ -167,10 +168,13 @@ def nothing_found(images: int) -> Array:
     return rows
 
 
-def _keep_best(scores: Array, wanted: Array, most: int) -> None:
-    """Unmark all but the best, which among equals are the first."""
-    values = scores[wanted]
-    if values.size > most:
-        lowest = np.partition(values, -most)[-most]
-        np.greater(scores, lowest, out=wanted)
-        wanted[np.flatnonzero(scores == lowest)[: most - np.count_nonzero(wanted)]] = True
+def _best(losses: Array, most: int) -> Array:
+    """The flat places of each row's least, which among equals are the first."""
+    ordered = losses.copy()
+    ordered.sort()
+    lasts = ordered[:, most - 1 : most + 1].tolist()
+    wanted = losses <= np.array([[math.inf if math.isnan(last) else last] for last, _ in lasts], losses.dtype)
+    for row, (last, following) in enumerate(lasts):
+        if last == following:
+            wanted[row, np.flatnonzero(losses[row] == last)[most - np.count_nonzero(losses[row] < last) :]] = False
+    return wanted.ravel().nonzero()[0]

@@ -61,7 +61,7 @@ def _depthwise(op: ConvolutionSpec, block: tuple[int, int], width: int, device: 
     source, operands = program(
         "convolution_gpu_depthwise.cl", op.steps, width, device, (), TYPE=op.target.ctype, RUN=_RUN, **geometry
     )
-    shape = (ceil_div(vectors, _RUN), math.prod(op.window), width // 4, _RUN, 4)
+    shape = (ceil_div(vectors, _RUN), math.prod(op.window), _RUN * width)
     weights = Tensor.of(Derived(shape, _in_runs, (op.weights, shape)))
     arguments: list[Argument] = [op.source, op.source.pitch, op.source.shape[2:], weights, padded_bias(op)]
     arguments += [op.target, op.target.pitch, op.target.shape[2:], batch]
@@ -69,10 +69,10 @@ def _depthwise(op: ConvolutionSpec, block: tuple[int, int], width: int, device: 
     return [turnable(per_element(source, "depthwise", arguments, batch * down * across * vectors, device))]
 
 
-def _in_runs(weights: Array, shape: tuple[int, ...]) -> Array:
-    runs, taps, fours = shape[:3]
-    padded = np.pad(weights.reshape(-1, taps), ((0, runs * _RUN * fours * 4 - len(weights)), (0, 0)))
-    return padded.reshape(runs, _RUN, fours, 4, taps).transpose(0, 4, 2, 1, 3)
+def _in_runs(weights: Array, shape: tuple[int, int, int]) -> Array:
+    runs, taps, channels = shape
+    padded = np.pad(weights.reshape(-1, taps), ((0, runs * channels - len(weights)), (0, 0)))
+    return padded.reshape(runs, channels, taps).transpose(0, 2, 1)
 
 
 def direct_offers(op: ConvolutionSpec, device: Capabilities) -> Iterator[Offer]:

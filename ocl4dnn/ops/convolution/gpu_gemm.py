@@ -59,7 +59,7 @@ def offers_with(
     nbytes, sums_bytes = traffic(op), 4 * op.target.size
     brief, residual = is_brief(op, device), bool(_residuals(op))
     for tile in choice:
-        if not tile.fits(device) or (tile.warp_groups and product.reading in (SCALARS, FILTERED)):
+        if not (tile.fits(device) and tile.can_read(product)):
             continue
         for cuts in (1,) if op.transposed else cut_counts(tile, product, device):
             name = tile.name if cuts == 1 else f"{tile.name}_cuts{cuts}"
@@ -111,6 +111,7 @@ def multiply(
     op: ConvolutionSpec, product: Product, tile: Tile, cuts: int, device: Capabilities, before: Filter | None
 ) -> Launch:
     y, x, width = product.y, product.x, product.width
+    x = replace(x, window=1, pad=0) if tile.taps > 1 else x
     outputs, inputs = op.weights.shape[0] // op.groups, op.weights.shape[1]
     vectors, is_copied = product.reading != SCALARS, product.reading not in (SCALARS, FILTERED)
     options = (f"-cl-nv-maxrregcount={tile.registers}",) * bool(tile.registers) + (hopper.OPTION,) * bool(
@@ -134,6 +135,7 @@ def multiply(
         ITEMS=tile.items,
         MATRIX_UNITS=tile.matrix_units,
         WARP_GROUPS=tile.warp_groups,
+        TAPS=tile.taps,
         PROLOGUE=is_copied and before is not None,
         READING=product.reading,
         RAGGED=vectors and inputs % width > 0,
@@ -141,7 +143,7 @@ def multiply(
         TRANSPOSED=op.transposed,
         **axis_defines(WINDOW=before.window if before else (1, 1)),
     )
-    weights = Tensor.of(packed_weights(op, product, (tile.columns, tile.depth), tile.units))
+    weights = Tensor.of(packed_weights(op, product, (tile.columns, tile.depth, tile.taps), tile.units))
     steps = tile.steps(product)
     cut_stride = op.target.storage.size // cuts
     arguments: list[Argument] = [op.source, weights, padded_bias(op), op.target, op.target.pitch, cut_stride, outputs]

@@ -74,20 +74,26 @@ def _walk(op: ConvolutionSpec, axis: int) -> Walk:
     return Walk(ceil_div(size + crop, stride), (window - 1) * dilation // stride + 1, 1, -skipped, -1, stride, crop)
 
 
-def packed_weights(op: ConvolutionSpec, product: Product, tile: Pair, units: str) -> Constant:
-    """As groups x tiles x steps, for tiles of this many columns and steps of this depth, and for these matrix units."""
+def packed_weights(op: ConvolutionSpec, product: Product, tile: tuple[int, int, int], units: str) -> Constant:
+    """As groups x tiles x steps, for these matrix units and a tile with this many columns, depth and shared taps."""
     cells = product.y.cell, product.x.cell
     spacing = tuple(step if cell > 1 else 1 for step, cell in zip(op.dilation, cells, strict=True))
-    shape = (op.groups, round_up(product.columns, tile[0]), round_up(product.depth, tile[1]))
+    shape = (op.groups, round_up(product.columns, tile[0]), round_up(product.depth, tile[1] * tile[2]))
     taps = product.y.window, product.x.window
     layout = (shape, cells, spacing, taps, product.columns // math.prod(cells), product.tap_depth)
     dtype = "float16" if product.width == 8 else "float32"
-    return Derived(shape, _pack, (op.weights, layout, tile[0], units, product.width), dtype)
+    return Derived(shape, _pack, (op.weights, layout, tile, units, product.width), dtype)
 
 
-def _pack(weights: Array, layout: _Layout, tile: int, units: str, width: int) -> Array:
-    matrix = _as_matrix(weights, *layout)
-    matrix = matrix.reshape(-1, tile, matrix.shape[2])
+def _pack(weights: Array, layout: _Layout, tile: tuple[int, int, int], units: str, width: int) -> Array:
+    matrix, (columns, step_depth, shared_taps) = _as_matrix(weights, *layout), tile
+    depth = matrix.shape[2]
+    if shared_taps > 1:  # each step holds its depth for every column of the window
+        window, inputs = layout[3], layout[5]
+        taps = matrix[..., : math.prod(window) * inputs].reshape(-1, *window, inputs).swapaxes(1, 2)
+        taps = np.pad(taps.reshape(len(taps), shared_taps, -1), ((0, 0), (0, 0), (0, -window[0] * inputs % step_depth)))
+        matrix = taps.reshape(len(taps), shared_taps, -1, step_depth).swapaxes(1, 2)
+    matrix = matrix.reshape(-1, columns, depth)
     if units == "gemm":
         return matrix.transpose(0, 2, 1)
     matrix = matrix.astype(np.float16) if width == 8 else _rounded_to_tf32(matrix)

@@ -9,7 +9,7 @@ import yaml
 
 from ocl4dnn.ops import chain
 from ocl4dnn.ops.convolution.gpu_costs import Costs, Load, stream_time
-from ocl4dnn.ops.convolution.gpu_product import SCALARS, WINDOWS, Product
+from ocl4dnn.ops.convolution.gpu_product import POINTS, SCALARS, WINDOWS, Product, Walk
 from ocl4dnn.ops.tensor import ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 
@@ -35,6 +35,8 @@ class Tile:
     """A limit for the compiler, or 0."""
     warp_groups: int = 0
     """Whether it uses Hopper's products of four warps."""
+    taps: int = 1
+    """3 if neighbouring rows share what they load."""
     costs: Costs = field(default=Costs(), kw_only=True)
 
     @property
@@ -57,7 +59,7 @@ class Tile:
     @functools.cached_property
     def local_bytes(self) -> int:
         exchange = 4 * self.rows * self.columns * self.slices if self.slices > 1 else 0
-        return max(16 * self.stages * self.chunks * (self.rows + self.columns), exchange)
+        return max(16 * self.stages * self.chunks * (self.rows + self.taps * self.columns), exchange)
 
     @property
     def units(self) -> str:
@@ -65,7 +67,7 @@ class Tile:
 
     @functools.cached_property
     def name(self) -> str:
-        return f"{self.units}_{self.rows}x{self.columns}x{self.depth}"
+        return f"{self.units}_{self.rows}x{self.columns}x{self.depth}{'x3' if self.taps > 1 else ''}"
 
     @property
     def fits_chain(self) -> bool:
@@ -81,11 +83,18 @@ class Tile:
         room = min(room, device.local_per_item * self.items + 1)
         return is_light and self.items <= device.max_group_size and self.local_bytes < room
 
+    def can_read(self, product: Product) -> bool:
+        if self.taps > 1:
+            return product.reading == WINDOWS and product.x == Walk(product.x.size, 3, 1, 1, 1)
+        return not self.warp_groups or product.reading in (POINTS, WINDOWS)
+
     def work_groups(self, product: Product) -> int:
-        return ceil_div(product.rows, self.rows) * ceil_div(product.columns, self.columns) * product.groups
+        return (
+            ceil_div(product.rows, self.rows + 1 - self.taps) * ceil_div(product.columns, self.columns) * product.groups
+        )
 
     def steps(self, product: Product) -> int:
-        return ceil_div(product.depth, self.depth)
+        return ceil_div(product.depth, self.depth * self.taps)
 
     def load(self, product: Product, cuts: int, traffic: int, residual: bool, device: Capabilities) -> Load:
         """`traffic` counts the bytes of all tensors, each once."""

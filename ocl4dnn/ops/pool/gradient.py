@@ -7,7 +7,7 @@ from typing import Any
 
 from ocl4dnn.ops.base import Argument, Candidate, Following, Launch, per_element
 from ocl4dnn.ops.pool.spec import PoolSpec
-from ocl4dnn.ops.shares import cpu_share, team_to_fill
+from ocl4dnn.ops.shares import cpu_share
 from ocl4dnn.ops.tensor import Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import Source
@@ -15,7 +15,9 @@ from ocl4dnn.runtime.source import Source
 _RUN = 4
 _TILE_ROWS = 2
 _MOST_TAPS = 5
-_MOST_REPEATS = 16
+_MOST_REPEATS = 32
+_BUSY_ITEMS = 1024
+"""For each compute unit."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,7 @@ class PoolGradient(Following):
             yield Candidate("gpu_tiles", partial(self._tiles, device))
         elif spec.is_planar:
             yield Candidate("gpu_repeated", partial(self._repeated, device))
-        if target.is_dense and target.size % _RUN == target.offset % _RUN == 0:
-            yield Candidate("runs", partial(self._cells, device, _RUN))
-        yield Candidate("universal", partial(self._cells, device, 1))
+        yield Candidate("universal", partial(self._cells, device))
 
     @property
     def _spec(self) -> PoolSpec:
@@ -61,15 +61,16 @@ class PoolGradient(Following):
         cells, windows, *others = spec.arguments()
         return spec.program("pool_gradient.cl", device, fixed=fixed, **constants), [windows, cells, *others]
 
-    def _cells(self, device: Capabilities, run: int) -> list[Launch]:
-        program, arguments = self._parts(device, run > 1, KIND="CELLS", WIDTH=1, RUN=run)
+    def _cells(self, device: Capabilities) -> list[Launch]:
+        program, arguments = self._parts(device, False, KIND="CELLS", WIDTH=1)
         arguments += [self.source.strides, self.target.strides]
-        return [per_element(program, "pool_gradient", arguments, self.target.size // run, device)]
+        return [per_element(program, "pool_gradient", arguments, self.target.size, device)]
 
     def _repeated(self, device: Capabilities) -> list[Launch]:
         planes = self.target.shape[0] * self.target.shape[1]
-        repeats = min(max(_MOST_REPEATS // team_to_fill(device, self.target.size // _MOST_REPEATS), 1), planes)
-        apart = ceil_div(planes, repeats)
+        most = min(_MOST_REPEATS // (2 if self.mask else 1), self.target.size // (_BUSY_ITEMS * device.compute_units))
+        repeats = max(count for count in range(1, max(most, 1) + 1) if planes % count == 0)
+        apart = planes // repeats
         program, arguments = self._parts(device, True, KIND="REPEATED", WIDTH=1, REPEATS=repeats)
         count = self.target.size // planes * apart
         return [per_element(program, "pool_gradient_repeated", [*arguments, apart], count, device)]

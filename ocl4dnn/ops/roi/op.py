@@ -22,6 +22,7 @@ _GPU_PACK_SIDE = 32
 _CELL_STEP = 512
 _ROIS_PER_GROUP = 64
 _PLANES_GROUP = 512
+_GROUPS_PER_UNIT = 4
 
 
 class _Features(NamedTuple):
@@ -153,7 +154,7 @@ class ROIPooling(Op):
     def _local_planes(self, device: Capabilities) -> list[Launch]:
         (_, channels, height, width), rois = self.source.shape, self.target.shape[0]
         group, quads = group_size(device, min(_PLANES_GROUP, device.largest_team)), ceil_div(channels, 4)
-        runs = max(ceil_div(rois, _ROIS_PER_GROUP), 4 * device.compute_units // quads)
+        runs = max(ceil_div(rois, _ROIS_PER_GROUP), _GROUPS_PER_UNIT * device.compute_units // quads)
         run = ceil_div(rois, runs)
         shape = {"GROUP": group, "MOST_CELLS": round_up(height * width, _CELL_STEP), "MOST_ROIS": _ROIS_PER_GROUP}
         program = self._program("roi_gpu_planes.cl", self._in_place(), WIDTH=4, VECTORS=1, **shape)
