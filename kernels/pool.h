@@ -67,11 +67,17 @@
 // A cell that changes no result; unlike 0, adding -0 compiles to nothing.
 // A NaN never wins a maximum, and KEEP_GREATER is one instruction either way.
 #define NEUTRAL (METHOD == POOL_MAX ? -FLT_MAX : -0.0f)
-#if ON_GPU
+#if ON_GPU && BYTES  // whose floats are positive, and so sort like their bits, which a GPU compares three at a time
+#define KEEP_GREATER(value, total) as_floats(max(as_ints(value), as_ints(total)))
+#elif ON_GPU
 #define KEEP_GREATER(value, total) fmax(value, total)
 #else
 #define KEEP_GREATER(value, total) GREATER(value, total)
 #endif
+
+// A cell outside the plane is read from the border. That cannot change a maximum, unless the window is empty.
+#define BLANKS_OUTSIDE \
+    (CROSSES && (METHOD != POOL_MAX || MASK || DILATED || STRIDE_H > KERNEL_H || STRIDE_W > KERNEL_W))
 
 // What is known of some cells of a window. Only STOCHASTIC uses `weight`, and only a mask `where`.
 typedef struct {

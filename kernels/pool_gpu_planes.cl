@@ -6,8 +6,10 @@
 
 #define SPAN_H ((ROWS - 1) * STRIDE_H + KERNEL_H)
 #define SPAN_W(columns) (((columns) - 1) * STRIDE_W + KERNEL_W)
+// Without padding, the windows' strides end less than a run past the row, and both ends lie between runs.
+#define RUNS_MAY_LEAVE (CROSSES && (PAD_W || PAD_END_W || RUN < STRIDE_W))
 
-// Fills `cells` from the window that would begin at `start` without padding. Outside the plane they are neutral.
+// Fills `cells` from the window that would begin at `start` without padding. Outside the plane they change nothing.
 INLINE void load_cells(float *cells, const global TYPE *line, bool in_plane, int start, int width, int columns) {
     const int in_runs = columns > 1 ? columns * STRIDE_W : 0;
     UNROLL for (int first = 0; first < COLUMNS * STRIDE_W; first += RUN) {
@@ -17,7 +19,7 @@ INLINE void load_cells(float *cells, const global TYPE *line, bool in_plane, int
             VECTOR(RUN) all;
             float at[RUN];
         } run = {LOAD_ALIGNED(TYPE, RUN, line + column)};
-        const bool inside = !CROSSES || (in_plane & (column == start + first));
+        const bool inside = !(BLANKS_OUTSIDE || RUNS_MAY_LEAVE) || (in_plane & (column == start + first));
         UNROLL for (int i = 0; i < RUN; ++i)
             if (PAD_W + first + i < SPAN_W(columns)) cells[PAD_W + first + i] = inside ? run.at[i] : NEUTRAL;
     }
@@ -25,7 +27,7 @@ INLINE void load_cells(float *cells, const global TYPE *line, bool in_plane, int
         if (c >= SPAN_W(columns) || INSIDE(c - PAD_W, in_runs)) continue;
         const int wanted = start + c - PAD_W, column = CROSSES ? NEAREST(wanted, width) : wanted;
         const float value = LOAD(TYPE, 1, line + column);
-        cells[c] = !CROSSES || (in_plane & (column == wanted)) ? value : NEUTRAL;
+        cells[c] = !BLANKS_OUTSIDE || (in_plane & (column == wanted)) ? value : NEUTRAL;
     }
 }
 

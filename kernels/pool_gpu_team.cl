@@ -1,10 +1,11 @@
 // Pooling with large windows, on a GPU. A team of work-items owns one output, of WIDTH channels if they lie last.
 // Constants: those of pool.h and team.h, PLANAR (dense NCHW, with a WIDTH of 1), RUN, the cells in 16 bytes,
-// and STAGED, the runs that a group holds in local memory.
+// and STAGED, the runs or columns that a group holds in local memory.
 #include "pool.h"
 #include "team.h"
 
 #define IN_FLIGHT 4
+#define COLUMN_IN_FLIGHT 12
 
 INLINE Pooled gather_team(Team team, Pooled own) {
     FloatLanes total = {own.total}, weight = {own.weight};
@@ -70,6 +71,34 @@ TEAM_KERNEL void pool_windows(POOL_ARGUMENTS, int across, int team_size) {
 }
 
 #if PLANAR
+
+// A group owns `run` rows of outputs. It pools each column under them, which reads memory in order, and then across.
+TEAM_KERNEL void pool_by_columns(POOL_ARGUMENTS, int run) {
+    local float columns[STAGED];
+    SEEK_TENSORS;
+    const int first = get_group_id(0) * run, count = min(run, IMAGES * CHANNELS * OUT_H - first);
+    for (int at = get_local_id(0); at < count * IN_W; at += GROUP) {
+        uint plane = at;
+        const int x = take_digit(&plane, IN_W);
+        plane += first;
+        const int y = take_digit(&plane, OUT_H), end = END_INSIDE(y, H);
+        const global TYPE *column = source + (plane * IN_H * IN_W + x);
+        Pooled pooled = no_cells();
+        for (int row = FIRST_INSIDE(y, H); row < end; row += COLUMN_IN_FLIGHT)
+            UNROLL for (int i = 0; i < COLUMN_IN_FLIGHT; ++i)
+                take(&pooled, row + i < end ? LOAD(TYPE, 1, column + (uint)((row + i) * IN_W)) : NEUTRAL, 0);
+        columns[at] = pooled.total;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int at = get_local_id(0); at < count * OUT_W; at += GROUP) {
+        uint line = at;
+        const int x = take_digit(&line, OUT_W), end = END_INSIDE(x, W);
+        Pooled pooled = no_cells();
+        for (int column = FIRST_INSIDE(x, W); column < end; ++column)
+            merge(&pooled, (Pooled){columns[line * IN_W + column], 0.0f, 0});
+        STORE(TYPE, 1, result(pooled, SHARE((first + line) % OUT_H, x)), target + first * OUT_W + at);
+    }
+}
 
 INLINE void store_plane(POOL_PARAMETERS, Team team, Pooled own) {
     const Pooled pooled = gather_team(team, own);

@@ -5,9 +5,6 @@
 
 #define SPAN_H ((ROWS - 1) * STRIDE_H + KERNEL_H)
 #define SPAN_W ((COLUMNS - 1) * STRIDE_W + KERNEL_W)
-// A cell outside the plane is read from the border. That cannot change a maximum, unless the window is empty.
-#define BLANKS_OUTSIDE \
-    (CROSSES && (METHOD != POOL_MAX || MASK || DILATED || STRIDE_H > KERNEL_H || STRIDE_W > KERNEL_W))
 
 #if ON_GPU
 #define LOAD_CHANNELS LOAD_ALIGNED

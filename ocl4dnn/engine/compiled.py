@@ -236,11 +236,12 @@ class CompiledOps:
         landing = stream.landing(sum(sizes)) if is_pinned else np.empty(sum(sizes), np.uint8)
         landed = [landing[start:end] for start, end in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
         stream.transfers += map(functools.partial(download, stream.queue), landed, stream.workspace(sizes))
-        stream.wait()
-        arrays = (array.view(np.float32).astype(np.float32, copy=is_pinned) for array in landed)
+        arrays = (array.view(np.float32) for array in landed)
         fetched = [[next(arrays).reshape(tensor.shape) for tensor in tensors] for _, tensors in self._on_host]
+        stream.wait()
         results: list[Array] = []
         for (op, _), given in zip(self._on_host, fetched, strict=True):
+            given = [array.copy() for array in given] if is_pinned else given  # the host's work may keep them
             try:
                 if isinstance(op, Host):
                     results = list(op.function(*given))

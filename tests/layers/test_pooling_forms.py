@@ -154,3 +154,19 @@ def test_a_layer_says_what_it_is_and_warns_of_an_unknown_candidate():
     assert repr(pool) == "<Pooling pool: AVE kernel_size: 2>"
     with pytest.warns(UserWarning, match="no kernel 'fastest' fits.*universal"):
         pool(IMAGE)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"pool": "AVE", "output_size": (3, 4)},
+        {"pool": "MAX", "kernel_size": (14, 6), "stride": (5, 3), "pad": (4, 2)},
+        {"pool": "LP", "p": 3, "kernel_size": 7, "stride": 6},
+    ],
+    ids=str,
+)
+def test_a_gpu_pools_large_windows_by_columns(monkeypatch, options):
+    monkeypatch.setattr("ocl4dnn.ops.pool.gpu._BUSY_COLUMNS", 0)
+    x = random(3, 7, 29, 31)
+    labels = sweep(Pool(**options), x, by_options(x, options))
+    assert any(label.endswith("gpu_columns") for label in labels)

@@ -100,6 +100,10 @@ def sideways():
     return mock.patch("ocl4dnn.ops.softmax.gpu._LEAST_SIDEWAYS_SIZE", 0)
 
 
+def by_columns():
+    return mock.patch("ocl4dnn.ops.pool.gpu._BUSY_COLUMNS", 0)
+
+
 def in_rows():
     return mock.patch("ocl4dnn.ops.pointwise._LEAST_IN_ROWS", 0)
 
@@ -171,6 +175,7 @@ POOLS = {
     "volume": sample(pool(OVERLAPPING + " dilation: 2 mask_dtype: INT64", tops=2), (1, 2, 3, 4, 8)),
     "volume, channels-last": sample(pool("pool: AVE kernel_size: 2 pad: 1"), (1, 2, 3, 3, 5), layout="NHWC"),
     "adaptive": sample(pool("pool: AVE output_size: 4"), (1, 2, 7, 11)),
+    "columns": sample(pool("pool: AVE output_size: 2"), (1, 2, 13, 15), unlock=by_columns, hardware=GPU),
     "bytes": sample(pool("dtype: UINT8 kernel_size: 2 stride: 2"), whole(256, 1, 2, 4, 32).astype(np.uint8)),
     "half": sample(pool(OVERLAPPING), random(1, 2, 5, 19, dtype=np.float16)),
 }

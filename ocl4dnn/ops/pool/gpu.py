@@ -14,6 +14,7 @@ from ocl4dnn.runtime.source import Source
 _MOST_UNROLLED_CELLS = 25
 _MOST_UNROLLED_STRIDE = 5
 _LOAD_BYTES = 16
+_BUSY_COLUMNS = 2048
 _LOADS_IN_FLIGHT = 4  # IN_FLIGHT of pool_gpu_team.cl
 
 
@@ -28,6 +29,8 @@ def planar_candidates(op: PoolSpec, device: Capabilities) -> Iterator[Candidate]
         yield Candidate("gpu_planes", partial(_planes, op, device, rows, columns, run))
     if op.is_global and op.kernel[0] * op.kernel[1] <= 4 * group_size(device):
         yield Candidate("gpu_staged", partial(_staged_planes, op, device))
+    if _suits_columns(op, device):
+        yield Candidate("gpu_columns", partial(_by_columns, op, device))
     if op.has_solid_windows:
         yield Candidate("gpu_team", partial(_planar_teams, op, device))
 
@@ -43,6 +46,13 @@ def channels_last_candidates(op: PoolSpec, device: Capabilities) -> Iterator[Can
 def _is_small(op: PoolSpec) -> bool:
     unrolls = op.kernel[0] * op.kernel[1] <= _MOST_UNROLLED_CELLS and max(op.stride) <= _MOST_UNROLLED_STRIDE
     return unrolls and op.is_compact and not op.window_varies
+
+
+def _suits_columns(op: PoolSpec, device: Capabilities) -> bool:
+    width, lines = op.source.shape[3], op.target.size // op.target.shape[3]
+    is_plain = op.has_solid_windows and not (op.mask or op.is_global or _is_small(op)) and op.method != "STOCHASTIC"
+    is_busy = lines * width >= _BUSY_COLUMNS * device.compute_units
+    return is_plain and is_busy and width <= _LOADS_IN_FLIGHT * group_size(device)
 
 
 def _widest_load(op: PoolSpec) -> int:
@@ -91,6 +101,14 @@ def _staged_planes(op: PoolSpec, device: Capabilities) -> list[Launch]:
     teams = Teams(group, 1, group // min(power_below(room // (op.kernel[0] * op.kernel[1])), group))
     source = _team_program(op, device, teams, width=1, planar=True)
     return [teams.launch(source, "pool_staged_planes", op.arguments(), op.target.size)]
+
+
+def _by_columns(op: PoolSpec, device: Capabilities) -> list[Launch]:
+    group = group_size(device)
+    source = _team_program(op, device, Teams(group, 1, 1), width=1, planar=True)
+    run = _LOADS_IN_FLIGHT * group // op.source.shape[3]
+    groups = ceil_div(op.target.size // op.target.shape[3], run)
+    return [Launch(source, "pool_by_columns", [*op.arguments(), run], (groups * group,), (group,))]
 
 
 def _planar_teams(op: PoolSpec, device: Capabilities) -> list[Launch]:
