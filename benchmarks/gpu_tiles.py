@@ -115,7 +115,11 @@ def _fit_tile(tile: Tile, times: Times, precision: str, capabilities: Capabiliti
     def errors(values: Any) -> Any:
         return np.log(Costs(*values).of(columns) / measured) * weights
 
-    values = least_squares(errors, np.clip(tile.costs, 0.01, 9), bounds=(0, 10), loss="soft_l1", f_scale=0.1).x
+    # Shapes that fit into the cache say little of a small tile's streaming, but no tile is quicker than memory.
+    least, most = (Costs(*[limit] * len(tile.costs)) for limit in (0.0, 10.0))
+    bounds = least._replace(streaming=0.55), most._replace(streaming=0.75)
+    start = np.clip(tile.costs, np.add(bounds[0], 0.01), np.subtract(bounds[1], 0.01))
+    values = least_squares(errors, start, bounds=bounds, loss="soft_l1", f_scale=0.1).x
     return dataclasses.replace(tile, costs=Costs(*(float(f"{value:.3g}") if value > 1e-4 else 0.0 for value in values)))
 
 

@@ -11,9 +11,9 @@ from typing import Any
 from ocl4dnn.cli import printing
 from ocl4dnn.cli.loading import Loaded, load
 from ocl4dnn.cli.options import add_run_options, output_file, positive
-from ocl4dnn.engine.compiled import PLAIN_PASSES
 from ocl4dnn.engine.stream import Timing
 from ocl4dnn.errors import Error
+from ocl4dnn.executor.segment import PLAIN_PASSES
 from ocl4dnn.files.atomic import atomic_write
 from ocl4dnn.inspection.profile import LayerTime, bytes_moved, layer_times, positions
 from ocl4dnn.net import Net, executor_of

@@ -32,7 +32,6 @@ from ocl4dnn.runtime.programs import BuildFailure
 if TYPE_CHECKING:
     from ocl4dnn.engine.pieces import Piece
 
-PLAIN_PASSES = 2
 _MOST_LANDED_BYTES = 1 << 20
 
 
@@ -85,20 +84,16 @@ class CompiledOps:
         self._pieces = [(LaunchList([kernel.sized for kernel in own]), needed) for own, needed in pieces]
         self._launches = LaunchList([kernel.sized for kernel in kernels])
         self._assign_buffers(self.kernels, external, for_host)
-        self._streak = 0
         self._quicker: dict[bool, CompiledOps | None] = {}
         """By whether an input is arriving."""
 
-    def for_next_pass(self, stream: Stream) -> "CompiledOps":
-        """These ops, or once they have run twice in a row, a quicker form with the same bits, which is slow to make."""
+    def quicker(self, stream: Stream, *, may_build: bool) -> "CompiledOps":
+        """A form with the same bits, in chains and pieces, if the device has one. Building it takes seconds."""
         if stream.timings is not None or not self._device.capabilities.chain_groups:
             return self
-        if (arriving := stream.arrival is not None) not in self._quicker:
-            self._streak = self._streak + 1 if self._last_launched[0] is self._serials else 0
-            if self._streak < PLAIN_PASSES:
-                return self
+        if (arriving := stream.arrival is not None) not in self._quicker and may_build:
             self._quicker[arriving] = self._quickened(arriving)
-        return self._quicker[arriving] or self
+        return self._quicker.get(arriving) or self
 
     def _quickened(self, arriving: bool) -> "CompiledOps | None":
         from ocl4dnn.engine.chains import chained

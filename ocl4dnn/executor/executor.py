@@ -164,7 +164,8 @@ class Executor:
             if waits:
                 for memory in watched.union(map(store.memories.__getitem__, names)):
                     memory.start_download()
-                stream.wait()
+                if stream.transfers or not (segments and segments[-1].compiled.needs_host):
+                    stream.wait()
             else:
                 stream.transfers.clear()
                 stream.is_busy = stream.device.shares_memory

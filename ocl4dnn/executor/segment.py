@@ -17,6 +17,9 @@ from ocl4dnn.runtime.memory import Buffer, format_bytes
 
 MOST_PLANS = 32
 """A segment keeps enough plans for the sizes of an image pyramid."""
+PLAIN_PASSES = 2
+"""After so many in a row, a plan gets its quicker form."""
+_FEW_SIZES, _SETTLING_PASSES = 4, 20
 
 
 class Segment:
@@ -46,6 +49,7 @@ class Segment:
         self._parameters = [blob for node in nodes for blob in node.layer.blobs]
         self._weights: list[Given] = []
         self._last_edit: int | None = None
+        self._streak = 0, 0
 
     def _trace(self) -> None:
         memories, shaped = self._store.memories, set[str]()
@@ -74,7 +78,7 @@ class Segment:
         if not watched.isdisjoint(self._inner_set):
             lazy = [memory for memory in self._inner if memory not in watched]
             names = tuple(memory.name for memory in self._inner if memory in watched)
-        self.compiled = compiled = plan.compiled(names).for_next_pass(stream)
+        self.compiled = compiled = self._quickest(plan.compiled(names))
         sources = [self._source(store.memories[name], nbytes, bool(lazy)) for name, nbytes in plan.source_sizes]
         written = [memory.to_write(plan.size(memory.name)) for memory in results]
         for node, shapes in plan.stateful:
@@ -92,6 +96,13 @@ class Segment:
             for name, array in zip(self._from_host, compiled.finish(stream), strict=False):
                 store.shapes[name] = array.shape
                 store.memories[name].set(np.require(array, np.float32, "C"))
+
+    def _quickest(self, plain: CompiledOps) -> CompiledOps:
+        """Where sizes keep changing, one that comes a few times in a row by chance is not worth a build."""
+        last, streak = self._streak
+        self._streak = id(plain), (streak := streak + 1 if last == id(plain) else 0)
+        needed = PLAIN_PASSES if len(self._plans) <= _FEW_SIZES else _SETTLING_PASSES
+        return plain.quicker(self._store.stream, may_build=streak >= needed)
 
     def _source(self, memory: BlobMemory, nbytes: int, is_read_later: bool) -> Buffer:
         buffer = memory.to_read(nbytes)
@@ -129,7 +140,7 @@ class Segment:
                 self._require_room_for_weights()
             weights = [blob.constant() for blob in self._parameters]
             if weights != self._weights:
-                self._plans, self._weights = {}, weights
+                self._plans, self._weights, self._streak = {}, weights, (0, 0)
             self._last_edit = None if any(blob.values.is_lent for blob in self._parameters) else last_edit
         return plans
 

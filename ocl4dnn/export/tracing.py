@@ -10,7 +10,7 @@ from ocl4dnn.export.draft import Draft, Inexpressible, Term
 from ocl4dnn.export.operators import translate
 from ocl4dnn.export.views import Views
 from ocl4dnn.ops.host import Host
-from ocl4dnn.ops.suppress import Suppress
+from ocl4dnn.ops.suppress import ListBest, Suppress
 from ocl4dnn.ops.tensor import Shape, Tensor
 from ocl4dnn.regression.stepping import stored_names
 
@@ -58,7 +58,7 @@ def _translate(node: Node, lowered: Lowered, lowering: Lowering, views: Views) -
     """It returns the layer's tops."""
     for state in lowered.old_states:  # a model has no memory, so each run starts from zeros
         views.write(state, views.draft.add("ConstantOfShape", views.draft.following(state.shape)))
-    ops, tops = list(lowered.ops), list(lowered.top)
+    ops, tops = [op for op in lowered.ops if not isinstance(op, ListBest)], list(lowered.top)  # `listed` does that
     ending = ops[-2:] if node.layer.ends_on_host else []
     host = ending[-1] if ending else None
     if isinstance(host, Host) and not host.listing:

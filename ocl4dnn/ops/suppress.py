@@ -10,6 +10,7 @@ from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import specialise
 
 _BATCH = 256
+_LISTING_GROUP = 128
 
 
 @dataclass(frozen=True)
@@ -52,3 +53,24 @@ class Suppress(Op):
         ]
         source = specialise("suppress.cl", GROUP=group, WIDTH=width, BATCH=_BATCH)
         return [Launch(source, "suppress", arguments, (images * classes * group,), (group,))]
+
+
+@dataclass(frozen=True)
+class ListBest(Op):
+    """Lists the best of each image's kept boxes, by class and then by falling score."""
+
+    kept: Tensor
+    """The target of a `Suppress`, for boxes of four values."""
+    target: Tensor
+    """Images x (1 + the most rows) x 7. The first row begins with the count of the others: image, class, score, box."""
+
+    def candidates(self, device: Capabilities) -> Iterator[Candidate]:
+        if device.is_gpu and 16 * self.kept.shape[1] < device.local_memory:
+            yield Candidate("gpu_group", partial(self._launches, min(_LISTING_GROUP, device.max_group_size)))
+        yield Candidate("universal", partial(self._launches, 1))
+
+    def _launches(self, group: int) -> list[Launch]:
+        images, classes, depth, _ = self.kept.shape
+        source = specialise("list_best.cl", GROUP=group, CLASSES=classes)
+        arguments: list[Argument] = [self.kept, depth, self.target, self.target.shape[1] - 1]
+        return [Launch(source, "list_best", arguments, (images * group,), (group,))]

@@ -9,7 +9,7 @@ import numpy as np
 
 from ocl4dnn.ops import chain
 from ocl4dnn.ops.base import Argument, Launch, Op
-from ocl4dnn.ops.constant import Array, Constant, Derived, Given
+from ocl4dnn.ops.constant import Array, Constant, Derived
 from ocl4dnn.ops.tensor import Storage, Tensor, ceil_div, round_up
 from ocl4dnn.plan.buffers import share_buffers
 from ocl4dnn.runtime.capabilities import Capabilities
@@ -94,7 +94,8 @@ def chain_of(links: Sequence[Link], seen_outside: Set[Storage], local_bytes: int
             owners += [row * _RECORD_WORDS] * tasks
         awaited = len(owners) - began
     counters = Tensor.new((len(phases) + 1, _LINE // 4), "int32")
-    table = Tensor.of(Given(np.append(records, np.array(owners, np.int32))))
+    content = records.tobytes() + np.array(owners, np.int32).tobytes()
+    table = Tensor.of(Derived((len(content) // 4,), np.frombuffer, (content, "int32"), "int32"))
     source = chain.program(list(callees), len(buffers), round_up(local_bytes + 4 * _LINE, 1024), device)
     arguments: list[Argument] = [
         counters,

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks.cases import SHARED_CASES, load_case
-from ocl4dnn.engine.compiled import PLAIN_PASSES
+from ocl4dnn.executor.segment import PLAIN_PASSES
 from ocl4dnn.net import executor_of
 from ocl4dnn.ops import chain
 from ocl4dnn.runtime import source, staging
@@ -107,6 +107,25 @@ def test_sizes_that_take_turns_build_no_chain():
     for turn in range(8):
         net.forward(data=random(1, 3, 40, 50 + turn % 2))
         assert "chain" not in [launch.kernel for launch in launched(net)]
+
+
+def test_after_many_sizes_only_one_that_stays_gets_a_chain():
+    net = seeded_net((1, 3, 40, 50), SHORT, device_with_chains())
+    for width in (46, 47, 48, 49, 50, 50, 50, 50):
+        net.forward(data=random(1, 3, 40, width))
+    assert "chain" not in [launch.kernel for launch in launched(net)]
+    for _ in range(20):
+        net.forward()
+    assert "chain" in [launch.kernel for launch in launched(net)]
+
+
+def test_nets_that_share_weights_share_their_chains_copy():
+    nets = [seeded_net((1, 3, 40, 50), SHORT, device_with_chains()) for _ in range(2)]
+    nets[1].share_with(nets[0])
+    for net in nets:
+        check_later_passes(net, (1, 3, 40, 50))
+    first, second = (executor_of(net).last_pass[0].compiled.constants for net in nets)
+    assert first == second != []
 
 
 def test_a_chain_that_does_not_build_leaves_the_launches(monkeypatch):

@@ -1,8 +1,8 @@
 """SSD's last layer, with what RefineDet, OpenCV and OpenVINO added to it."""
 
-import functools
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ocl4dnn.ops.functions import DIVIDE, ZERO_IF_BELOW
 from ocl4dnn.ops.host import Host, Listing
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.steps import Step
-from ocl4dnn.ops.suppress import Suppress
+from ocl4dnn.ops.suppress import ListBest, Suppress
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 
 _LOWEST = float(np.finfo(np.float32).min)
@@ -100,8 +100,9 @@ class DetectionOutput(Layer):
             skipped_class=param.background_label_id,
             in_pixels=not param.normalized_bbox,
         )
-        tops = functools.partial(_tops, most_per_image=param.keep_top_k, count=self.top_count)
-        return [*ops, suppress, Host((kept,), tops, Listing("detections", param.keep_top_k))]
+        most = _at_most(kept.shape[1] * kept.shape[2], param.keep_top_k)
+        listed, tops = Tensor.new((images, 1 + most, 7)), partial(_tops, count=self.top_count)
+        return [*ops, suppress, ListBest(kept, listed), Host((listed,), tops, Listing("detections", param.keep_top_k))]
 
     def _decode(self, bottom: Sequence[Tensor], images: int, count: int, ops: list[Op]) -> Tensor:
         param = self.param
@@ -136,45 +137,14 @@ def _at_most(count: int, limit: int | None) -> int:
     return count if limit is None or limit < 0 else min(count, limit)
 
 
-def _tops(kept: Array, most_per_image: int, count: int) -> list[Array]:
-    rows = _rows(kept, most_per_image)
-    if count == 1:
-        return [rows]
-    images, labels = rows[0, 0, :, :2].astype(int).T
-    return [rows, np.bincount(images[labels >= 0], minlength=len(kept)).astype(np.float32).reshape(-1, 1, 1, 1)]
-
-
-def _rows(kept: Array, most_per_image: int) -> Array:
-    """What `Suppress` kept, by image, then by label, then by falling score."""
-    images, classes, depth, _ = kept.shape
-    losses = -kept[..., 0].reshape(images, classes * depth)  # those of the spare rows are NaN, which sorts last
-    found = _best(losses, most_per_image) if 0 < most_per_image < classes * depth else np.flatnonzero(losses == losses)
-    if not found.size:
-        return nothing_found(images)
-    rows = np.empty((1, 1, found.size, 7), np.float32)
-    rows[..., :2] = _labels(images, classes).take(found // depth, 0)
-    rows[..., 2:] = kept.reshape(-1, 5).take(found, 0)
-    return rows
-
-
-@functools.lru_cache(16)
-def _labels(images: int, classes: int) -> Array:
-    return np.array(list(np.ndindex(images, classes)), np.float32)
+def _tops(listed: Array, count: int) -> list[Array]:
+    counts = listed[:, 0, 0]
+    found = [listed[image, 1 : 1 + int(rows)] for image, rows in enumerate(counts.tolist()) if rows]
+    rows = (np.concatenate(found) if found[1:] else found[0])[None, None] if found else nothing_found(len(listed))
+    return [rows, counts.reshape(-1, 1, 1, 1).copy()] if count > 1 else [rows]
 
 
 def nothing_found(images: int) -> Array:
     rows = np.full((1, 1, images, 7), -1, np.float32)
     rows[..., 0] = np.arange(images)
     return rows
-
-
-def _best(losses: Array, most: int) -> Array:
-    """The flat places of each row's least, which among equals are the first."""
-    ordered = losses.copy()
-    ordered.sort()
-    lasts = ordered[:, most - 1 : most + 1].tolist()
-    wanted = losses <= np.array([[math.inf if math.isnan(last) else last] for last, _ in lasts], losses.dtype)
-    for row, (last, following) in enumerate(lasts):
-        if last == following:
-            wanted[row, np.flatnonzero(losses[row] == last)[most - np.count_nonzero(losses[row] < last) :]] = False
-    return wanted.ravel().nonzero()[0]

@@ -1,0 +1,79 @@
+// Lists the `most` best of what suppress.cl has kept of an image, by class and then by falling score. Among equal
+// scores the first win. A row is the image, the class, the score and the box. A row before them begins with their
+// count. A work-group owns one image. Constants: GROUP, CLASSES.
+#include "common.h"
+
+#if GROUP == 1
+#define SHARED private
+#define SYNC()
+#define ADD(counter, value) (*(counter) += (value))
+#else
+#define SHARED local
+#define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
+#define ADD(counter, value) atomic_add(counter, value)
+#endif
+#define FOR_EACH(i, end) for (int i = get_local_id(0); i < (end); i += GROUP)
+#define KEPT_ROW 5
+#define LISTED_ROW 7
+#define KEY_BITS 32
+
+// Keys sort like scores. That of a spare row is 0.
+INLINE uint key_of(float score) {
+    const int bits = as_int(score + 0.0f);
+    return isnan(score) ? 0 : bits ^ ((bits >> 31) | INT_MIN);
+}
+
+// How many rows of a class have a key above the bound.
+INLINE int rows_above(const global float *rows, int depth, uint bound) {
+    int count = 0;
+    for (int step = 1 << (31 - clz(depth | 1)); step; step /= 2)
+        if (count + step <= depth && key_of(rows[(count + step - 1) * KEPT_ROW]) > bound) count += step;
+    return count;
+}
+
+kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void list_best(TENSOR(const float, kept), int depth,
+                                                                         TENSOR(float, target), int most) {
+    SHARED int counts[KEY_BITS + 1], ends[CLASSES], ties[CLASSES];
+    const int image = get_group_id(0);
+    kept += kept_offset + image * CLASSES * depth * KEPT_ROW;
+    target += target_offset + image * (1 + most) * LISTED_ROW;
+    FOR_EACH(i, KEY_BITS + 1) counts[i] = 0;
+    SYNC();
+
+    // Bit by bit, a key that at most `most` rows are above, and if those are fewer, the least such key.
+    uint bound = UINT_MAX;
+    int above = 0;
+    _Pragma("nounroll") for (int bit = KEY_BITS; bit >= 0; --bit) {
+        // A barrier in a loop that may end early crashes Intel's compiler.
+        const bool is_open = bound && above < most;
+        const uint trial = bit == KEY_BITS ? 0 : bound & ~(1u << bit);
+        FOR_EACH(label, is_open ? CLASSES : 0)
+            ADD(counts + bit, rows_above(kept + label * depth * KEPT_ROW, depth, trial));
+        SYNC();
+        if (is_open && counts[bit] <= most) bound = trial, above = counts[bit];
+    }
+    FOR_EACH(label, CLASSES) {
+        const global float *rows = kept + label * depth * KEPT_ROW;
+        ends[label] = rows_above(rows, depth, bound);
+        ties[label] = bound && above < most ? rows_above(rows, depth, bound - 1) - ends[label] : 0;
+    }
+    SYNC();
+    if (get_local_id(0) == 0) {
+        int count = 0, room = most - above;
+        for (int label = 0; label < CLASSES; ++label) {
+            const int tied = min(ties[label], room);
+            room -= tied;
+            ends[label] = count += ends[label] + tied;
+        }
+        target[0] = count;
+    }
+    SYNC();
+    int label = 0;
+    FOR_EACH(row, ends[CLASSES - 1]) {
+        while (ends[label] <= row) ++label;
+        const global float *from = kept + (label * depth + row - (label ? ends[label - 1] : 0)) * KEPT_ROW;
+        global float *to = target + (1 + row) * LISTED_ROW;
+        to[0] = image, to[1] = label;
+        UNROLL for (int i = 0; i < KEPT_ROW; ++i) to[2 + i] = from[i];
+    }
+}
