@@ -36,3 +36,8 @@ class Capabilities:
     """Whether the tiles' costs were measured on such a GPU. If not, the tuner is offered all tiles."""
     winograd: bool = True
     """Whether the caller allows Winograd's convolution."""
+
+    @property
+    def granted_local_memory(self) -> int:
+        """Hopper's driver reports 48 kB, as for every NVIDIA GPU, but grants what the hardware has."""
+        return 200_000 if self.ptx_level == 90 else self.local_memory

@@ -14,7 +14,6 @@ from ocl4dnn.ops.tensor import ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 
 TABLE = Path(__file__).with_suffix(".yaml")
-_HOPPER_LOCAL_BYTES = 200_000
 PORTABLE = "portable"
 """The family of plain OpenCL C. The others use PTX, and are named after their precision."""
 
@@ -77,10 +76,8 @@ class Tile:
     def fits(self, device: Capabilities) -> bool:
         if self.warp_groups and device.ptx_level != 90:
             return False
-        # Hopper's driver reports 48 kB, as for every NVIDIA GPU, but grants what the hardware has.
-        room = _HOPPER_LOCAL_BYTES if device.ptx_level == 90 else device.local_memory
         is_light = self.matrix_units or self.own_rows * self.own_columns <= device.most_sums
-        room = min(room, device.local_per_item * self.items + 1)
+        room = min(device.granted_local_memory, device.local_per_item * self.items + 1)
         return is_light and self.items <= device.max_group_size and self.local_bytes < room
 
     def can_read(self, product: Product) -> bool:

@@ -20,9 +20,8 @@ _LEAST_STREAMED_BYTES = 8 << 20
 _GPU_GROUP = 256
 _GPU_PACK_SIDE = 32
 _CELL_STEP = 512
-_ROIS_PER_GROUP = 64
-_PLANES_GROUP = 512
-_GROUPS_PER_UNIT = 4
+_ROIS_PER_GROUP = 80
+_QUADS = (4, 2, 1)
 
 
 class _Features(NamedTuple):
@@ -61,8 +60,8 @@ class ROIPooling(Op):
         universal = Candidate("universal", partial(self._universal, device))
         packed, direct = self._gpu_candidates(device) if device.is_gpu else self._cpu_candidates(device)
         if self._repays_packing(device):
-            if self._fits_local_planes(device):
-                yield Candidate("gpu_planes", partial(self._local_planes, device))
+            if quads := self._local_quads(device):
+                yield Candidate("gpu_planes", partial(self._local_planes, device, quads))
             yield from packed + direct
         elif packed or direct:
             yield from (direct or [Candidate("unpacked", universal.launches)]) + packed
@@ -145,22 +144,28 @@ class ROIPooling(Op):
         arguments = [*self._pool_arguments(features, table), rois_per_item]
         return [*launches, Launch(program, "roi_pool", arguments, (ceil_div(rois, rois_per_item), blocks), (1, 1))]
 
-    def _fits_local_planes(self, device: Capabilities) -> bool:
-        (images, _, height, width), binning = self.source.shape, self.binning
+    def _local_quads(self, device: Capabilities) -> int:
+        """How many times four planes a group can pool from local memory, or 0."""
+        (images, channels, height, width), binning = self.source.shape, self.binning
         in_cells = binning.geometry in (Geometry.ROUNDED_CELLS, Geometry.ROUNDED_PIXELS) and self._parts == 1
-        needed = 16 * round_up(height * width, _CELL_STEP) + 8 * _ROIS_PER_GROUP * binning.spans
-        return device.is_gpu and in_cells and images == 1 and needed < device.local_memory
+        has_even_rows = self.source.strides[2] == width * self.source.strides[3]
+        if not (device.is_gpu and in_cells and images == 1 and has_even_rows):
+            return 0
+        room = min(device.granted_local_memory, device.local_per_item * group_size(device, device.largest_team))
+        room -= 8 * _ROIS_PER_GROUP * binning.spans
+        quad_bytes = 16 * round_up(height * width, _CELL_STEP)
+        return next((quads for quads in _QUADS if quads * quad_bytes < room and 4 * quads <= channels), 0)
 
-    def _local_planes(self, device: Capabilities) -> list[Launch]:
+    def _local_planes(self, device: Capabilities, quads: int) -> list[Launch]:
         (_, channels, height, width), rois = self.source.shape, self.target.shape[0]
-        group, quads = group_size(device, min(_PLANES_GROUP, device.largest_team)), ceil_div(channels, 4)
-        runs = max(ceil_div(rois, _ROIS_PER_GROUP), _GROUPS_PER_UNIT * device.compute_units // quads)
-        run = ceil_div(rois, runs)
+        group, blocks = group_size(device, min(512 * quads, device.largest_team)), ceil_div(channels, 4 * quads)
+        at_once = max(4 // quads * device.compute_units // blocks, 1)
+        run = ceil_div(rois, round_up(ceil_div(rois, _ROIS_PER_GROUP), at_once))
         shape = {"GROUP": group, "MOST_CELLS": round_up(height * width, _CELL_STEP), "MOST_ROIS": _ROIS_PER_GROUP}
-        program = self._program("roi_gpu_planes.cl", self._in_place(), WIDTH=4, VECTORS=1, **shape)
+        program = self._program("roi_gpu_planes.cl", self._in_place(), WIDTH=4, VECTORS=1, QUADS=quads, **shape)
         arguments: list[Argument] = [self.source, self.source.strides, channels, (height, width), self.boxes]
         arguments += [self.boxes.strides, rois, run, *self.outputs]
-        return [Launch(program, "roi_pool_planes", arguments, (quads * group, ceil_div(rois, run)), (group, 1))]
+        return [Launch(program, "roi_pool_planes", arguments, (blocks * group, ceil_div(rois, run)), (group, 1))]
 
     def _gpu_candidates(self, device: Capabilities) -> tuple[list[Candidate], list[Candidate]]:
         if self._parts > 1 or device.max_group_size < _GPU_GROUP:
