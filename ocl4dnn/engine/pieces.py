@@ -1,5 +1,6 @@
 """Binds a plan's first ops once for each piece of the batch."""
 
+import itertools
 from collections.abc import Sequence, Set
 from typing import NamedTuple
 
@@ -8,6 +9,9 @@ from ocl4dnn.engine.selection import BoundOp, bind_ops
 from ocl4dnn.ops.tensor import Storage
 from ocl4dnn.plan.pieces import for_images, pieces_of_batch, worth_cutting
 from ocl4dnn.runtime.device import Device
+
+_ORDER_FOLLOWS_BATCH = frozenset({"gpu_team", "by_axes", "separately"})
+"""These candidates would add up a piece in another order than the whole batch."""
 
 
 class Piece(NamedTuple):
@@ -21,7 +25,8 @@ def in_pieces(
 ) -> tuple[list[Piece], Sequence[BoundOp]]:
     """The pieces, and the ops that follow them. Each op keeps its candidate, and so each result its bits."""
     ops = [own.op for own in bound]
-    count, pieces = worth_cutting(ops, source, device.capabilities), list[Piece]()
+    steady = itertools.takewhile(lambda own: own.candidate not in _ORDER_FOLLOWS_BATCH, bound)
+    count, pieces = worth_cutting([own.op for own in steady], source, device.capabilities), list[Piece]()
     device = device.posing_as(has_fitted_costs=False)  # to which every tile is offered
     while count and len(pieces) < len(ranges := pieces_of_batch(source)):
         images = ranges[len(pieces)]

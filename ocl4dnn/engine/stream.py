@@ -99,7 +99,11 @@ class Stream(DeviceLock):
     def await_arrival(self) -> None:
         if arrival := self.arrival:
             self.arrival = None
-            arrival.wait()
+            try:
+                arrival.wait()
+            except KeyboardInterrupt:  # the blob already counts as filled, so the next wait must go on with it
+                self.arrival = arrival
+                raise
 
     def landing(self, nbytes: int) -> Array:
         """Pinned bytes on the host, until the next call. A copy to other memory makes the driver wake a thread."""

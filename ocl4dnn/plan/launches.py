@@ -1,5 +1,6 @@
 """Joins a convolution on a GPU with the op before it: pointwise steps, or another one if both are small."""
 
+import math
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
@@ -55,14 +56,17 @@ def _as_depthwise(op: Pointwise, reader: Convolution) -> Convolution | None:
 
 
 def _separable(first: Convolution, second: Convolution, device: Capabilities) -> Op | None:
+    from ocl4dnn.ops.convolution import gpu
     from ocl4dnn.ops.convolution.gpu_separable import Separable
 
     if not Separable.fits(first, second):
         return None
     both = Separable(first, second)
-    return (
-        both if any(both.is_prologue or _is_launch_bound(offer.cost, device) for offer in both.offers(device)) else None
-    )
+    cost = min((offer.cost for offer in both.offers(device)), default=math.inf)
+    if both.is_prologue:
+        apart = sum(min(offer.cost for offer in gpu.all_offers(op, device)) for op in (first, second))
+        return both if cost <= apart else None
+    return both if _is_launch_bound(cost, device) else None
 
 
 def _side_by_side(first: Convolution, second: Convolution, device: Capabilities) -> Op | None:
