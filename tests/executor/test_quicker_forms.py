@@ -14,6 +14,7 @@ from ocl4dnn.ops import chain
 from ocl4dnn.runtime import source, staging
 from ocl4dnn.runtime.device import DriverWarning
 from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.runtime.other_caches import POCL
 from ocl4dnn.tuning.sweep import poses
 from tests.harness import input_layer, make_net, random
 from tests.plan.test_launches import convolution, joining
@@ -70,6 +71,8 @@ def check_later_passes(net, shape, passes=4):
 
 
 def test_branches_run_in_one_launch_and_can_still_be_read_and_timed():
+    if open_device().handle.platform.name == POCL:
+        pytest.skip("PoCL's build of this chain corrupts the heap, where Intel's and the simulator's are clean")
     shape = (2, 3, 19, 23)
     net = seeded_net(shape, BRANCHES, device_with_chains())
     plain = check_later_passes(net, shape)
