@@ -42,6 +42,8 @@ def device_with_chains(groups=40):
     device = list(poses(open_device(), ["gpu"]).values())[-1]
     if open_device().capabilities.is_gpu and not device.capabilities.chain_groups:
         pytest.skip("this GPU has no chains")
+    if open_device().handle.platform.name == POCL:
+        pytest.skip("PoCL's build of a chain corrupts the heap, where Intel's and the simulator's are clean")
     if device.capabilities.max_group_size < chain.GROUP:
         pytest.skip("needs work-groups of 256")
     return device.posing_as(chain_groups=groups)
@@ -71,8 +73,6 @@ def check_later_passes(net, shape, passes=4):
 
 
 def test_branches_run_in_one_launch_and_can_still_be_read_and_timed():
-    if open_device().handle.platform.name == POCL:
-        pytest.skip("PoCL's build of this chain corrupts the heap, where Intel's and the simulator's are clean")
     shape = (2, 3, 19, 23)
     net = seeded_net(shape, BRANCHES, device_with_chains())
     plain = check_later_passes(net, shape)
