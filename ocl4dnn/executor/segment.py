@@ -19,13 +19,15 @@ MOST_PLANS = 32
 """A segment keeps enough plans for the sizes of an image pyramid."""
 PLAIN_PASSES = 2
 """After so many in a row, a plan gets its quicker form."""
-_FEW_SIZES, _SETTLING_PASSES = 4, 20
+_FEW_SIZES, _SETTLING_PASSES = 2, 20
 
 
 class Segment:
     plan: Plan
     compiled: CompiledOps
     """The plan of the last pass, and the form of it that was launched."""
+    is_patient = False
+    """Whether even its first size must settle, since its quicker form takes long to build."""
 
     def __init__(
         self, nodes: Sequence[Node], wanted: Set[BlobMemory], store: BlobStore, options: Options, keeps_inner: bool
@@ -101,7 +103,7 @@ class Segment:
         """Where sizes keep changing, one that comes a few times in a row by chance is not worth a build."""
         last, streak = self._streak
         self._streak = id(plain), (streak := streak + 1 if last == id(plain) else 0)
-        needed = PLAIN_PASSES if len(self._plans) <= _FEW_SIZES else _SETTLING_PASSES
+        needed = PLAIN_PASSES if len(self._plans) <= _FEW_SIZES and not self.is_patient else _SETTLING_PASSES
         return plain.quicker(self._store.stream, may_build=streak >= needed)
 
     def _source(self, memory: BlobMemory, nbytes: int, is_read_later: bool) -> Buffer:

@@ -22,6 +22,8 @@ _GPU_PACK_SIDE = 32
 _CELL_STEP = 512
 _ROIS_PER_GROUP = 80
 _QUADS = (4, 2, 1)
+_TRIFLING_FEATURES = 1 << 20
+"""Copying so few takes less time than a second launch."""
 
 
 class _Features(NamedTuple):
@@ -59,9 +61,10 @@ class ROIPooling(Op):
         assert all(tensor.is_dense for tensor in self.outputs)
         universal = Candidate("universal", partial(self._universal, device))
         packed, direct = self._gpu_candidates(device) if device.is_gpu else self._cpu_candidates(device)
-        if self._repays_packing(device):
-            if quads := self._local_quads(device):
-                yield Candidate("gpu_planes", partial(self._local_planes, device, quads))
+        repays = self._repays_packing(device)
+        if (quads := self._local_quads(device)) and (repays or self.source.size < _TRIFLING_FEATURES):
+            yield Candidate("gpu_planes", partial(self._local_planes, device, quads))
+        if repays:
             yield from packed + direct
         elif packed or direct:
             yield from (direct or [Candidate("unpacked", universal.launches)]) + packed
@@ -154,7 +157,7 @@ class ROIPooling(Op):
         room = min(device.granted_local_memory, device.local_per_item * group_size(device, device.largest_team))
         room -= 8 * _ROIS_PER_GROUP * binning.spans
         quad_bytes = 16 * round_up(height * width, _CELL_STEP)
-        return next((quads for quads in _QUADS if quads * quad_bytes < room and 4 * quads <= channels), 0)
+        return next((quads for quads in _QUADS if quads * quad_bytes < room and 4 * (quads - 1) < channels), 0)
 
     def _local_planes(self, device: Capabilities, quads: int) -> list[Launch]:
         (_, channels, height, width), rois = self.source.shape, self.target.shape[0]
