@@ -1,4 +1,4 @@
-// Runs many brief launches in one. Each is cut into tasks, and a phase holds the launches that need only earlier phases.
+// Runs many brief launches in one. Each is cut into tasks. A phase holds those that need only earlier phases.
 // A work-group takes the next task, waits until the phase before has ended, and calls the task's kernel as a function.
 // Tasks are taken in order, so whatever one waits for is already running, however few groups the device has room for.
 //

@@ -77,7 +77,7 @@ INLINE uint round_to_tf32(uint bits) {
 // The driver's own target lacks these instructions, so they pass its compiler as comments: see runtime/hopper.py.
 #define OPEN_WIDE_PRODUCTS() __asm__ volatile("// wgmma.fence.sync.aligned;" ::: "memory")
 #define CLOSE_WIDE_PRODUCTS() __asm__ volatile("// wgmma.commit_group.sync.aligned;" ::: "memory")
-#define AWAIT_WIDE_PRODUCTS(still_open) __asm__ volatile("// wgmma.wait_group.sync.aligned " #still_open ";" ::: "memory")
+#define AWAIT_WIDE_PRODUCTS(but_for) __asm__ volatile("// wgmma.wait_group.sync.aligned " #but_for ";" ::: "memory")
 // Keeps a use of the sum after the wait for it.
 #define PIN(sum) __asm__ volatile("" : "+f"(sum)::"memory")
 // Lets the matrix units see what this work-item has written to local memory.

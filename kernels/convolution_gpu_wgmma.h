@@ -7,13 +7,19 @@
 #define SUM_VECTORS (COLUMNS / (4 * WIDTH))
 #define BLOCKS (OWN_ROWS / 16)
 
-INLINE uint first_row_of(uint member, uint block) { return (member / 128 * BLOCKS + block) * 64 + member / 32 % 4 * 16; }
-INLINE uint row_of(uint member, uint index) { return first_row_of(member, index / 2) + member % 32 / 4 + index % 2 * 8; }
+INLINE uint first_row_of(uint member, uint block) {
+    return (member / 128 * BLOCKS + block) * 64 + member / 32 % 4 * 16;
+}
+
+INLINE uint row_of(uint member, uint index) {
+    return first_row_of(member, index / 2) + member % 32 / 4 + index % 2 * 8;
+}
+
 INLINE uint column_of(uint member, uint index) { return (member % 4 + index * 4) * WIDTH; }
 
-#define AWAIT_SUMS(sums)                                                                     \
-    AWAIT_WIDE_PRODUCTS(0);                                                                  \
-    UNROLL for (int i = 0; i < SUM_ROWS * SUM_VECTORS * WIDTH; ++i)                          \
+#define AWAIT_SUMS(sums)                                            \
+    AWAIT_WIDE_PRODUCTS(0);                                         \
+    UNROLL for (int i = 0; i < SUM_ROWS * SUM_VECTORS * WIDTH; ++i) \
         PIN(sums[i / WIDTH / SUM_VECTORS][i / WIDTH % SUM_VECTORS][i % WIDTH])
 
 #if WIDTH == 8

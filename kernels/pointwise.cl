@@ -1,7 +1,7 @@
 // target = steps(source, operands...), over up to eight strided axes, the target's fastest first.
 // A work-item owns a tile of the first two axes if TILED, otherwise ROWS rows of WIDTH aligned elements.
-// Constants: SOURCE_TYPE, TARGET_TYPE, BYTES, WIDTH, ROWS, TILED, and SOURCE_KIND, which like an operand's kind says how
-// its elements lie along the first axis. The target's are adjacent unless WIDTH is 1.
+// Constants: SOURCE_TYPE, TARGET_TYPE, BYTES, WIDTH, ROWS, TILED, and SOURCE_KIND, which like an operand's kind says
+// how its elements lie along the first axis. The target's are adjacent unless WIDTH is 1.
 #include "bytes.h"
 #include "generated.h"
 #include "indices.h"

@@ -6,7 +6,7 @@
 
 #define SPAN_H ((ROWS - 1) * STRIDE_H + KERNEL_H)
 #define SPAN_W(columns) (((columns) - 1) * STRIDE_W + KERNEL_W)
-// Without padding, the windows' strides end less than a run past the row, and both ends lie between runs.
+// Without padding, the strides end less than one of them past the row. Both ends are whole runs, so none leaves it.
 #define RUNS_MAY_LEAVE (CROSSES && (PAD_W || PAD_END_W || RUN < STRIDE_W))
 
 // Fills `cells` from the window that would begin at `start` without padding. Outside the plane they change nothing.

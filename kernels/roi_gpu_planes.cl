@@ -28,8 +28,9 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void roi_pool_planes(
     for (uint span = item; span < count * SPANS; span += GROUP) {
         const int roi = first + span / SPANS, slot = span % SPANS;
         const global BOX_TYPE *box = boxes + boxes_offset + roi * box_strides.x;
-        IF_FLAGGED(if (!get_group_id(0) && !slot &&
-                       !is_box(box, box_strides.y, 1)) atomic_max(flag + flag_offset, roi + 1));
+#if FLAGGED
+        if (!get_group_id(0) && !slot && !is_box(box, box_strides.y, 1)) atomic_max(flag + flag_offset, roi + 1);
+#endif
         const Side side = side_of(box, box_strides.y, slot, plane);
         spans[span] = cells_of_bin(side.low, side.high, side.index, side.bins, side.size);
     }

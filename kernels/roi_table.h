@@ -147,8 +147,9 @@ typedef struct {
 
 INLINE Side side_of(const global BOX_TYPE *box, int step, int slot, int2 plane) {
     const bool is_row = slot < ROW_SPANS;
-    const Side side = {LOAD(BOX_TYPE, 1, box + (is_row ? 2 : 1) * step), LOAD(BOX_TYPE, 1, box + (is_row ? 4 : 3) * step),
-                       is_row ? slot : slot - ROW_SPANS, is_row ? POOLED_H : POOLED_W, is_row ? plane.x : plane.y};
+    box += (is_row ? 2 : 1) * step;
+    const Side side = {LOAD(BOX_TYPE, 1, box), LOAD(BOX_TYPE, 1, box + 2 * step), is_row ? slot : slot - ROW_SPANS,
+                       is_row ? POOLED_H : POOLED_W, is_row ? plane.x : plane.y};
     return side;
 }
 

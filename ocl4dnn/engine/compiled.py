@@ -1,20 +1,18 @@
 """The one way from ops to results: plan them, bind them to kernels once, and launch those as often as needed."""
 
 import copy
-import functools
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pyopencl as cl
 
+from ocl4dnn.engine.host_work import do_on_host
 from ocl4dnn.engine.kernels import BoundKernel
 from ocl4dnn.engine.selection import BoundOp, bind_ops, located
 from ocl4dnn.engine.stream import Options, Stream, Timing
-from ocl4dnn.errors import Error, OutOfMemory
+from ocl4dnn.errors import OutOfMemory
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.host import Check, Host
 from ocl4dnn.ops.pointwise import Pointwise
@@ -25,14 +23,12 @@ from ocl4dnn.plan.resizing import REMEMBERED_SIZES, Resizing
 from ocl4dnn.plan.views import without_dead_ops
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.launches import LaunchList
-from ocl4dnn.runtime.memory import Array, Buffer, download, format_bytes
+from ocl4dnn.runtime.memory import Array, Buffer, format_bytes
 from ocl4dnn.runtime.process import InFlight
 from ocl4dnn.runtime.programs import BuildFailure
 
 if TYPE_CHECKING:
     from ocl4dnn.engine.pieces import Piece
-
-_MOST_LANDED_BYTES = 1 << 20
 
 
 class CompiledOps:
@@ -91,7 +87,7 @@ class CompiledOps:
         """A form with the same bits, in chains and pieces, if the device has one. Building it takes seconds."""
         if stream.timings is not None or not self._device.capabilities.chain_groups:
             return self
-        if (arriving := stream.arrival is not None) not in self._quicker and may_build:
+        if (arriving := bool(stream.arrival and self._external)) not in self._quicker and may_build:
             self._quicker[arriving] = self._quickened(arriving)
         return self._quicker.get(arriving) or self
 
@@ -226,25 +222,7 @@ class CompiledOps:
 
     def finish(self, stream: Stream) -> list[Array]:
         """Wait for the kernels, make the checks, and return what a Host op makes of their results."""
-        sizes = self._sizes[: len(self._for_host)]
-        is_pinned = sum(sizes) <= _MOST_LANDED_BYTES and not self._device.shares_memory
-        landing = stream.landing(sum(sizes)) if is_pinned else np.empty(sum(sizes), np.uint8)
-        landed = [landing[start:end] for start, end in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
-        stream.transfers += map(functools.partial(download, stream.queue), landed, stream.workspace(sizes))
-        arrays = (array.view(np.float32) for array in landed)
-        fetched = [[next(arrays).reshape(tensor.shape) for tensor in tensors] for _, tensors in self._on_host]
-        stream.wait()
-        results: list[Array] = []
-        for (op, _), given in zip(self._on_host, fetched, strict=True):
-            given = [array.copy() for array in given] if is_pinned else given  # the host's work may keep them
-            try:
-                if isinstance(op, Host):
-                    results = list(op.function(*given))
-                elif fault := op.find_fault(*given):
-                    raise Error(fault)
-            except Error as error:
-                raise located(op, error) from error.__cause__
-        return results
+        return do_on_host(self._on_host, stream)
 
 
 def _set_arguments(places: list[tuple[cl.Kernel, int]], buffer: cl.Buffer) -> None:

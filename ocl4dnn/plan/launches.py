@@ -44,9 +44,8 @@ def _is_launch_bound(microseconds: float, device: Capabilities) -> bool:
 def _as_depthwise(op: Pointwise, reader: Convolution) -> Convolution | None:
     """Such as a BatchNorm and a ReLU, if they lie like the source of the convolution that reads them."""
     source, lanes = op.source, 16 // ITEM_SIZES[op.source.dtype]
-    if not (
-        op.steps and op.target == reader.source and source.dtype == op.target.dtype and source.has_vectors_of(lanes)
-    ):
+    lies_alike = source.dtype == op.target.dtype and source.has_vectors_of(lanes)
+    if not (op.steps and op.target == reader.source and lies_alike):
         return None
     channels = source.shape[1]
     identity = filled((channels, 1, 1, 1), 1.0), filled((channels,), 0.0)

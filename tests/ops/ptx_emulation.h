@@ -61,7 +61,8 @@ INLINE void add_product(float *upper, float *lower, uint4 rows, uint2 columns, b
 INLINE ulong describe_matrix(const local uint4 *first) { return (ulong)(size_t)first << 3; }
 
 INLINE uint word_of(ulong matrix, uint row, uint word) {
-    return ((const local uint *)(size_t)(matrix >> 3))[(row * 8 + (((matrix & 7) + word / 4) ^ row % 8)) * 4 + word % 4];
+    const uint chunk = ((matrix & 7) + word / 4) ^ row % 8;
+    return ((const local uint *)(size_t)(matrix >> 3))[(row * 8 + chunk) * 4 + word % 4];
 }
 
 #if WIDTH == 8

@@ -21,6 +21,7 @@ from ocl4dnn.ops.convolution.gpu_program import (
     program,
 )
 from ocl4dnn.ops.convolution.gpu_tiles import PORTABLE, Tile, tiles
+from ocl4dnn.ops.convolution.gpu_wgmma import wide_product
 from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import ITEM_SIZES, Tensor, ceil_div
 from ocl4dnn.runtime import hopper
@@ -114,9 +115,8 @@ def multiply(
     x = replace(x, window=1, pad=0) if tile.taps > 1 else x
     outputs, inputs = op.weights.shape[0] // op.groups, op.weights.shape[1]
     vectors, is_copied = product.reading != SCALARS, product.reading not in (SCALARS, FILTERED)
-    options = (f"-cl-nv-maxrregcount={tile.registers}",) * bool(tile.registers) + (hopper.OPTION,) * bool(
-        tile.warp_groups
-    )
+    options: tuple[str, ...] = (f"-cl-nv-maxrregcount={tile.registers}",) if tile.registers else ()
+    options += (hopper.OPTION,) if tile.warp_groups else ()
     source, operands = program(
         "convolution_gpu_gemm.cl",
         op.steps,
@@ -159,7 +159,7 @@ def multiply(
         source = source._replace(generated=f"{source.generated}\n{before.code}")
         arguments += [before.weights, before.weights.shape[1]]
     if tile.warp_groups:
-        source = source._replace(generated=f"{source.generated}\n{_wide_product(tile)}")
+        source = source._replace(generated=f"{source.generated}\n{wide_product(tile)}")
     grid = tile.work_groups(product) * tile.items, cuts
     return turnable(Launch(source, "multiply", [*arguments, *operands], grid, (tile.items, 1)))
 
@@ -167,29 +167,3 @@ def multiply(
 def _strides(source: Tensor, vectors: bool) -> tuple[int, ...]:
     """An axis of one entry may have any stride, but vectors run along the channels."""
     return (source.strides[0], 1, *source.strides[2:]) if vectors else source.strides
-
-
-def _wide_product(tile: Tile) -> str:
-    """A function that adds the product of 64 rows and all columns, two chunks deep. Sums lie as for `mma.sync`."""
-    count = tile.columns // 2
-    sums = ", ".join(f'"+f"({("upper", "lower")[i // 2 % 2]}[{i // 4 * 2 + i % 2}])' for i in range(count))
-    if tile.width == 8:  # the rows are described like the columns
-        shape, rows_type, rows, passed, flags = (
-            "k16.f32.f16.f16",
-            "ulong",
-            f"%{count + 1}",
-            '"l"(rows)',
-            "1, 1, 1, 0, 0",
-        )
-    else:
-        shape, rows_type, rows, flags = "k8.f32.tf32.tf32", "uint4", _registers(count + 1, 4), "1, 1, 1"
-        passed = ", ".join(f'"r"(rows.{word})' for word in "xyzw")
-    instruction = f"mma_async.sync.aligned.m64n{tile.columns}{shape} {_registers(0, count)}, {rows}, %{count}, {flags}"
-    return (
-        f"INLINE void add_wide_product(float *upper, float *lower, {rows_type} rows, ulong columns) {{\n"
-        f'    __asm__ volatile("// wgmma.{instruction};" : {sums} : "l"(columns), {passed});\n}}'
-    )
-
-
-def _registers(first: int, count: int) -> str:
-    return "{" + ", ".join(f"%{first + index}" for index in range(count)) + "}"

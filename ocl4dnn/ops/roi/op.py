@@ -152,7 +152,7 @@ class ROIPooling(Op):
         (images, channels, height, width), binning = self.source.shape, self.binning
         in_cells = binning.geometry in (Geometry.ROUNDED_CELLS, Geometry.ROUNDED_PIXELS) and self._parts == 1
         has_even_rows = self.source.strides[2] == width * self.source.strides[3]
-        if not (device.is_gpu and in_cells and images == 1 and has_even_rows):
+        if not (device.is_gpu and in_cells and images == 1 and has_even_rows and self.target.size):
             return 0
         room = min(device.granted_local_memory, device.local_per_item * group_size(device, device.largest_team))
         room -= 8 * _ROIS_PER_GROUP * binning.spans
