@@ -72,3 +72,15 @@ def test_a_bad_box_can_be_reported_later(column, value):
     with pytest.raises(ocl4dnn.Error, match="ROI 3 of an earlier call"):
         for boxes in itertools.chain([bad], [good] * 100):
             layer(x, boxes).get()
+
+
+def test_a_bad_box_of_one_image_is_reported_later():
+    """A GPU pools one small image in a single kernel, which then also looks at the boxes."""
+    queue, layer = open_device().new_queue(), ROIPool(check="later", **SIZE)
+    x, boxes = to_device(queue, X[:1]), np.float32([[0, 0, 0, 3, 3]] * 5)
+    layer(x, to_device(queue, boxes))
+    layer.check()
+    boxes[3, 0] = 1
+    layer(x, to_device(queue, boxes))
+    with pytest.raises(ocl4dnn.Error, match="ROI 3 of an earlier call"):
+        layer.check()
