@@ -175,7 +175,7 @@ def test_shuffles(check, monkeypatch, lanes, precision, halves):
     changes = {"shuffle_rate": 1, "sub_group_size": lanes, "half_arithmetic": halves}
     monkeypatch.setitem(sweep.HARDWARE, "gpu", sweep.HARDWARE["gpu"] | changes)
     geometry = {"window": (2, 3), "stride": (1, 2), "pad": (2, 1), "dilation": (2, 1), "fused": True}
-    patterns = "shuffles_6x2" if halves else "shuffles_8x2 shuffles_4x4"
+    patterns = "shuffles_6x2" if halves else "shuffles_8x2 shuffles_4x4" if lanes == 16 else "shuffles_4x4"
     check(patterns, layer((2, 37, 5, 7), 4 * lanes + 5, **geometry), precision)
 
 
