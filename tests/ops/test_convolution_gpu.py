@@ -166,7 +166,7 @@ def test_ptx_kernels_by_emulation(check, monkeypatch, level, precision, pattern)
 
 @pytest.mark.parametrize(
     ("lanes", "precision", "halves"),
-    [(16, "fp32", False), (64, "fp16", False), (16, "fp16", True)],
+    [(16, "fp32", False), (32, "fp16", False), (16, "fp16", True), (64, "fp32", False)],
 )
 def test_shuffles(check, monkeypatch, lanes, precision, halves):
     own = open_device().capabilities
@@ -175,7 +175,7 @@ def test_shuffles(check, monkeypatch, lanes, precision, halves):
     changes = {"shuffle_rate": 1, "sub_group_size": lanes, "half_arithmetic": halves}
     monkeypatch.setitem(sweep.HARDWARE, "gpu", sweep.HARDWARE["gpu"] | changes)
     geometry = {"window": (2, 3), "stride": (1, 2), "pad": (2, 1), "dilation": (2, 1), "fused": True}
-    patterns = "shuffles_6x2" if halves else "shuffles_8x2 shuffles_4x4" if lanes == 16 else "shuffles_4x4"
+    patterns = "shuffles_6x2" if halves else "shuffles_8x2 shuffles_4x4"
     check(patterns, layer((2, 37, 5, 7), 4 * lanes + 5, **geometry), precision)
 
 
@@ -183,7 +183,7 @@ def test_shuffles(check, monkeypatch, lanes, precision, halves):
 def test_shipped_tiles_are_well_formed(family):
     assert len({tile.name for tile in tiles(family)}) == len(tiles(family))
     for tile in tiles(family):
-        assert (tile.items <= 256 or tile.warp_groups) and tile.items % tile.chunks == 0
+        assert tile.items <= (384 if tile.warp_groups else 256) and tile.items % tile.chunks == 0
         assert not tile.warp_groups or (tile.items % 128, tile.chunks, tile.own_columns) == (0, 8, tile.columns)
         assert tile.rows % tile.own_rows == tile.columns % tile.own_columns == 0
         assert tile.chunks % (tile.slices * (2 if tile.matrix_units else 1)) == 0
@@ -208,7 +208,7 @@ def names(device, batch, inputs, size, outputs, window=1, groups=1, precision="f
     [
         ("winograd4_gemm", (H100, 64, 256, 14, 256, 3)),
         ("gemm_(8|16|24|32)x", (H100, 1, 128, 28, 128, 3)),
-        ("gemm_(2|8|16)x", (H100, 1, 25088, 1, 4096)),
+        ("gemm_[28]x", (H100, 1, 25088, 1, 4096)),
         ("depthwise", (H100, 64, 128, 56, 128, 3, 128)),
         ("direct", (H100, 32, 128, 56, 128, 3, 32)),
         ("wgmma", (H100, 64, 512, 28, 512, 3, 1, "fp16")),

@@ -1,9 +1,26 @@
 import numpy as np
 import pytest
 
+from ocl4dnn.engine.stream import Stream
+from ocl4dnn.executor.blobs import BlobMemory
 from ocl4dnn.runtime.discovery import open_device
 from ocl4dnn.runtime.memory import allocate, download
 from ocl4dnn.runtime.staging import Arrival, Filling, is_worth_threads
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3), (5,), (3, 1_100_001)])
+def test_every_value_arrives(shape):
+    values, memory = np.random.default_rng(0).random(shape, np.float32), BlobMemory("data", Stream())
+    memory.set(np.full(shape, np.nan, np.float32))
+    memory.set(values)
+    np.testing.assert_array_equal(memory.lend(shape), values)
+
+
+def test_the_values_may_overlap_the_target():
+    memory = BlobMemory("data", Stream())
+    memory.set(np.arange(4_000_000, dtype=np.float32))
+    memory.set(memory.lend((4_000_000,))[1000:])
+    np.testing.assert_array_equal(memory.lend((3_999_000,)), np.arange(1000, 4_000_000))
 
 
 @pytest.mark.parametrize("shape", [(5,), (3, 1_700_001)])
