@@ -131,8 +131,7 @@ class Backward:
             node = Node(nodes[-1].position, cast(Layer, layer), reads, writes)
             # Gradients are often too small for half precision.
             options = replace(options, precision="fp32" if options.precision == "fp16" else options.precision)
-            self._segments[key] = Segment([node], wanted, self._store, options, keeps_inner=True), layer
-            self._segments[key][0].is_patient = True
+            self._segments[key] = Segment([node], wanted, self._store, options, keeps_inner=True, patient=True), layer
             if len(self._segments) > _MOST_SEGMENTS:
                 self._segments.popitem(last=False)
         self._segments.move_to_end(key)

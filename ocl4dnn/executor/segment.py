@@ -26,13 +26,20 @@ class Segment:
     plan: Plan
     compiled: CompiledOps
     """The plan of the last pass, and the form of it that was launched."""
-    is_patient = False
-    """Whether even its first size must settle, since its quicker form takes long to build."""
 
     def __init__(
-        self, nodes: Sequence[Node], wanted: Set[BlobMemory], store: BlobStore, options: Options, keeps_inner: bool
+        self,
+        nodes: Sequence[Node],
+        wanted: Set[BlobMemory],
+        store: BlobStore,
+        options: Options,
+        keeps_inner: bool,
+        *,
+        patient: bool = False,
     ) -> None:
         self.nodes, self._store, self._options = nodes, store, options
+        self._is_patient = patient
+        """Whether even its first size must settle, since its quicker form takes long to build."""
         self._reads: dict[str, None] = {}
         """The blobs whose shapes come from outside."""
         self.entering = {value for node in nodes for value in node.bottoms if value.writer < nodes[0].position}
@@ -103,7 +110,7 @@ class Segment:
         """Where sizes keep changing, one that comes a few times in a row by chance is not worth a build."""
         last, streak = self._streak
         self._streak = id(plain), (streak := streak + 1 if last == id(plain) else 0)
-        needed = PLAIN_PASSES if len(self._plans) <= _FEW_SIZES and not self.is_patient else _SETTLING_PASSES
+        needed = PLAIN_PASSES if len(self._plans) <= _FEW_SIZES and not self._is_patient else _SETTLING_PASSES
         return plain.quicker(self._store.stream, may_build=streak >= needed)
 
     def _source(self, memory: BlobMemory, nbytes: int, is_read_later: bool) -> Buffer:

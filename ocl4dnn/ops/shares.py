@@ -7,7 +7,7 @@ from ocl4dnn.ops.tensor import Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import Source
 
-_RESIDENT_ITEMS = 1024  # in one compute unit, enough to hide the wait for memory
+RESIDENT_ITEMS = 1024  # in one compute unit, enough to hide the wait for memory
 _LEAST_CPU_SHARE = 8192
 _SHARES_PER_CORE = 8
 _CACHED_BYTES = 2**24
@@ -29,7 +29,7 @@ def group_size(device: Capabilities, wanted: int = 256) -> int:
 
 def team_to_fill(device: Capabilities, tasks: int) -> int:
     """The team size at which this many tasks keep the whole device busy."""
-    return power_below(device.compute_units * _RESIDENT_ITEMS // max(tasks, 1))
+    return power_below(device.compute_units * RESIDENT_ITEMS // max(tasks, 1))
 
 
 class Teams(NamedTuple):

@@ -36,9 +36,9 @@ def join_launches(ops: Sequence[Op], external: Set[Storage], device: Capabilitie
     return joined
 
 
-def _is_launch_bound(microseconds: float, device: Capabilities) -> bool:
+def _saves_launches(device: Capabilities) -> bool:
     """In a chain, two small convolutions are as quick apart, and their kernels are quicker to build."""
-    return microseconds <= _TWO_LAUNCHES and not device.chain_groups
+    return not device.chain_groups
 
 
 def _as_depthwise(op: Pointwise, reader: Convolution) -> Convolution | None:
@@ -61,17 +61,21 @@ def _separable(first: Convolution, second: Convolution, device: Capabilities) ->
     if not Separable.fits(first, second):
         return None
     both = Separable(first, second)
+    if not (both.is_prologue or _saves_launches(device)):
+        return None
     cost = min((offer.cost for offer in both.offers(device)), default=math.inf)
     if both.is_prologue:
         apart = sum(min(offer.cost for offer in gpu.all_offers(op, device)) for op in (first, second))
         return both if cost <= apart else None
-    return both if _is_launch_bound(cost, device) else None
+    return both if cost <= _TWO_LAUNCHES else None
 
 
 def _side_by_side(first: Convolution, second: Convolution, device: Capabilities) -> Op | None:
     """One convolution for two that read the same source and write neighbouring channels, as in SqueezeNet."""
     from ocl4dnn.ops.convolution import gpu
 
+    if not _saves_launches(device):
+        return None
     left, right = first.target, second.target
     adjacent = replace(left, shape=right.shape, offset=left.offset + left.shape[1], spare=right.spare) == right
     same_plane = left.shape[2:] == right.shape[2:] and left.shape[0] == right.shape[0]
@@ -85,7 +89,7 @@ def _side_by_side(first: Convolution, second: Convolution, device: Capabilities)
         weights=Derived((outputs, *wider.weights.shape[1:]), _stack, (first.weights, second.weights, wider.window)),
         bias=Derived((outputs,), np.append, (first.bias, second.bias)),
     )
-    return both if any(_is_launch_bound(offer.cost, device) for offer in gpu.all_offers(both, device)) else None
+    return both if any(offer.cost <= _TWO_LAUNCHES for offer in gpu.all_offers(both, device)) else None
 
 
 def _read_alike(first: Convolution, second: Convolution) -> bool:

@@ -1,7 +1,7 @@
 """Cuts a plan's first ops along the batch, so that the device starts on the first images while the others are sent."""
 
 import itertools
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from ocl4dnn.ops.base import Op
@@ -65,10 +65,4 @@ def for_images(ops: Sequence[Op], images: range, seen_outside: Set[Storage]) -> 
             return replace(tensor, offset=tensor.offset + images.start * step)
         return replace(tensor, storage=own.setdefault(storage, Storage((len(images), step), storage.dtype)))
 
-    return [_mapped(op, cut) for op in ops]
-
-
-def _mapped(op: Op, change: Callable[[Tensor], Tensor]) -> Op:
-    if isinstance(op, Separable):
-        return op.changed(depthwise=_mapped(op.depthwise, change), pointwise=_mapped(op.pointwise, change))
-    return op.map_tensors(change, change)
+    return [op.map_tensors(cut, cut) for op in ops]

@@ -182,7 +182,7 @@ def test_an_infinite_gradient_reaches_its_cell_alone():
 
 @pytest.mark.parametrize("method", ["MAX", "AVE"])
 def test_planes_that_share_a_work_item(monkeypatch, method):
-    monkeypatch.setattr("ocl4dnn.ops.pool.gradient._BUSY_ITEMS", 1)
+    monkeypatch.setattr("ocl4dnn.ops.pool.gradient.RESIDENT_ITEMS", 1)
     options = {"pool": method, "kernel_size": 3, "stride": 2, "pad": 1}
     labels = sweep_gradient(Pool(**options), lambda x: pooling_reference.by_options(x, options)[0], random(2, 9, 5, 7))
     assert any(label.endswith("gpu_repeated") for label in labels)

@@ -58,7 +58,7 @@ def offers_with(
     op: ConvolutionSpec, product: Product, choice: Iterable[Tile], device: Capabilities, before: Filter | None = None
 ) -> Iterator[Offer]:
     nbytes, sums_bytes = traffic(op), 4 * op.target.size
-    brief, residual = is_brief(op, device), bool(_residuals(op))
+    brief, residual, extra_launch = is_brief(op, device), bool(_residuals(op)), extra_launch_time(op, device)
     for tile in choice:
         if not (tile.fits(device) and tile.can_read(product)):
             continue
@@ -69,7 +69,7 @@ def offers_with(
                 load = load._replace(turns=ceil_div(tile.work_groups(product) * cuts, device.chain_groups))
             cost = tile.costs.of(load) + BROKEN_CHAIN_TIME * (brief and not tile.fits_chain)
             if cuts > 1:
-                cost += extra_launch_time(op, device) + stream_time(2 * cuts * sums_bytes, device)
+                cost += extra_launch + stream_time(2 * cuts * sums_bytes, device)
             yield Offer(cost, name, partial(launches, op, product, tile, cuts, device, before))
 
 

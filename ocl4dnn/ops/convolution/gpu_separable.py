@@ -1,7 +1,7 @@
 """A depthwise convolution and the 1x1 convolution after it, in one launch on a GPU."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
@@ -57,6 +57,10 @@ class Separable(Op):
     @property
     def outputs(self) -> list[Tensor]:
         return self.pointwise.outputs
+
+    def map_tensors(self, on_input: Callable[[Tensor], Tensor], on_output: Callable[[Tensor], Tensor]) -> "Separable":
+        depthwise = self.depthwise.map_tensors(on_input, on_input)
+        return self.changed(depthwise=depthwise, pointwise=self.pointwise.map_tensors(on_input, on_output))
 
     def candidates(self, device: Capabilities) -> Iterator[Candidate]:
         for offer in self.offers(device)[:_CONTENDERS]:

@@ -2,6 +2,7 @@
 #   [rows, columns, chunks, own_rows, own_columns, slices, stages, registers, warp_groups, taps], less trailing defaults
 #   [step, windows_step, scalars_step, work_group, the same four for a lone work-group, streaming, residual]
 # benchmarks/gpu_tiles.py fits the costs, in microseconds. These are from an NVIDIA H200.
+# Those of the portable 64 x 64 tile are not fitted, but estimated from its neighbours.
 version: 1
 tiles:
   portable:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ocl4dnn.ops.base import Argument, Candidate, Following, Launch, per_element
 from ocl4dnn.ops.pool.spec import PoolSpec
-from ocl4dnn.ops.shares import cpu_share
+from ocl4dnn.ops.shares import RESIDENT_ITEMS, cpu_share
 from ocl4dnn.ops.tensor import Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import Source
@@ -16,8 +16,6 @@ _RUN = 4
 _TILE_ROWS = 2
 _MOST_TAPS = 5
 _MOST_REPEATS = 32
-_BUSY_ITEMS = 1024
-"""For each compute unit."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,9 @@ class PoolGradient(Following):
 
     def _repeated(self, device: Capabilities) -> list[Launch]:
         planes = self.target.shape[0] * self.target.shape[1]
-        most = min(_MOST_REPEATS // (2 if self.mask else 1), self.target.size // (_BUSY_ITEMS * device.compute_units))
+        most = min(
+            _MOST_REPEATS // (2 if self.mask else 1), self.target.size // (RESIDENT_ITEMS * device.compute_units)
+        )
         repeats = max(count for count in range(1, max(most, 1) + 1) if planes % count == 0)
         apart = planes // repeats
         program, arguments = self._parts(device, True, KIND="REPEATED", WIDTH=1, REPEATS=repeats)
