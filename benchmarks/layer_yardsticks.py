@@ -18,7 +18,7 @@ from ocl4dnn.layers import Pool, ROIPool, Softmax
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.memory import aligned_empty
 
-BARE_LAUNCH, WAITED_LAUNCH = "a bare launch", "a bare launch and its wait"
+BARE_LAUNCH, WAITED_LAUNCH, ON_NUMPY = "a bare launch", "a bare launch and its wait", "Pool on NumPy arrays"
 _FIXED_GRID, _FIXED_GROUP = (128 * 128,), (128,)
 _SETTLE_SECONDS = 0.03
 _BURST_SECONDS = 0.004
@@ -115,7 +115,7 @@ class Yardsticks:
         runs = {BARE_LAUNCH: self._launcher("nothing", (1,), (1,), x)}
         runs |= {name: partial(layer, *arrays, out=layer(*arrays)) for name, (layer, arrays) in layers.items()}
         runs[WAITED_LAUNCH] = lambda: (runs[BARE_LAUNCH](), self.queue.finish())
-        runs["Pool on NumPy arrays"] = partial(Pool(kernel_size=2, device=self.queue), x.get())
+        runs[ON_NUMPY] = partial(Pool(kernel_size=2, device=self.queue), x.get())
         times: dict[str, list[float]] = {name: [] for name in runs}
         for _ in range(31):
             for name, run in runs.items():

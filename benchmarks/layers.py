@@ -16,7 +16,7 @@ import pyopencl.array
 import ocl4dnn
 from benchmarks.layer_peers import CPU_PEERS, GPU_PEERS, Contestant
 from benchmarks.layer_work import BINS, ENDS, SCALE, Work, table
-from benchmarks.layer_yardsticks import BARE_LAUNCH, Yardsticks, race
+from benchmarks.layer_yardsticks import BARE_LAUNCH, ON_NUMPY, WAITED_LAUNCH, Yardsticks, race
 from ocl4dnn.layers import ROIPool
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.discovery import open_device
@@ -177,7 +177,8 @@ def main() -> None:
             print(f"\n{column}: geometric mean {statistics.geometric_mean(speedups):.2f}x, least {min(speedups):.2f}x")
     overheads = yardsticks.call_overheads()
     for name, seconds in overheads.items():
-        print(f"Host time for {name}: {seconds * 1e6:.1f} µs, or {seconds / overheads[BARE_LAUNCH]:.1f} launches")
+        unit = WAITED_LAUNCH if name == ON_NUMPY else BARE_LAUNCH
+        print(f"Host time for {name}: {seconds * 1e6:.1f} µs, or {seconds / overheads[unit]:.1f} times {unit}")
     if options.plot:
         plot(results, device.name, options.plot)
 

@@ -7,10 +7,12 @@
 #define STORE_PAST_CACHE(value, pointer) __builtin_nontemporal_store(value, pointer)
 #define PREFETCH(pointer) __builtin_prefetch((const global char *)(pointer), 0, 2)
 #define PREFETCH_CLOSE(pointer) __builtin_prefetch((const global char *)(pointer), 0, 3)  // into the first level
+#define PREFETCH_ONCE(pointer) __builtin_prefetch((const global char *)(pointer), 0, 0)  // and past the others
 #else
 #define STORE_PAST_CACHE(value, pointer) (*(pointer) = (value))
 #define PREFETCH(pointer)
 #define PREFETCH_CLOSE(pointer)
+#define PREFETCH_ONCE(pointer)
 #endif
 
 #endif

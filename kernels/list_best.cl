@@ -39,14 +39,19 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void list_best(TENSOR(
     target += target_offset + image * (1 + most) * LISTED_ROW;
     FOR_EACH(i, KEY_BITS + 1) counts[i] = 0;
     SYNC();
+    // Looking at every row also brings them into the cache side by side, where the searches would wait for each.
+    int own = 0;
+    _Pragma("unroll 8") FOR_EACH(row, CLASSES * depth) own += !isnan(kept[row * KEPT_ROW]);
+    ADD(counts + KEY_BITS, own);
+    SYNC();
 
     // Bit by bit, a key that at most `most` rows are above, and if those are fewer, the least such key.
-    uint bound = UINT_MAX;
+    uint bound = counts[KEY_BITS] <= most ? 0 : UINT_MAX;
     int above = 0;
-    _Pragma("nounroll") for (int bit = KEY_BITS; bit >= 0; --bit) {
+    _Pragma("nounroll") for (int bit = KEY_BITS - 1; bit >= 0; --bit) {
         // A barrier in a loop that may end early crashes Intel's compiler.
         const bool is_open = bound && above < most;
-        const uint trial = bit == KEY_BITS ? 0 : bound & ~(1u << bit);
+        const uint trial = bound & ~(1u << bit);
         FOR_EACH(label, is_open ? CLASSES : 0)
             ADD(counts + bit, rows_above(kept + label * depth * KEPT_ROW, depth, trial));
         SYNC();

@@ -16,6 +16,7 @@
 #define IN_BLOB 2
 
 #define BYTE_ZERO (METHOD == POOL_MAX ? 0x1.8p23f : 0.0f)
+#define LEAST_BYTE ((TYPE)-1 < 0 ? CHAR_MIN : 0)
 #include "bytes.h"
 #include "vectors.h"
 
@@ -122,7 +123,7 @@ INLINE floats result(Pooled pooled, floats share) {
         return POWER == 2.0f ? sqrt(mean) : POWER == 1.0f ? mean : pow(mean, (floats)(1.0f / POWER));
     }
 #if BYTES && CROSSES
-    const float least = BYTE_ZERO + ((TYPE)-1 < 0 ? CHAR_MIN : 0);  // for an empty window
+    const float least = BYTE_ZERO + LEAST_BYTE;  // for an empty window
     return GREATER(pooled.total, least);
 #else
     return pooled.total;

@@ -6,25 +6,32 @@
 
 #define SEGMENT 8  // vectors that are pooled apart, so that a long sum loses less
 #define AHEAD 1024
+#define JUST_AHEAD 256
 
 #if PLANAR
 
+// Whole planes are read once and in order.
+INLINE void fetch_ahead(const global TYPE *cell, bool is_whole) {
+    if (is_whole) PREFETCH_ONCE(cell + JUST_AHEAD);
+    else PREFETCH(cell + AHEAD);
+}
+
 // The cells from `cell` up to `end`. `readable` cells follow the start of the plane in the blob.
-INLINE void take_run(Pooled *pooled, const global TYPE *plane, int cell, int end, int readable) {
+INLINE void take_run(Pooled *pooled, const global TYPE *plane, int cell, int end, int readable, bool is_whole) {
     for (; cell + SEGMENT * WIDTH <= end; cell += SEGMENT * WIDTH) {
         Pooled part = no_cells();
         UNROLL for (int i = 0; i < SEGMENT * WIDTH; i += WIDTH) {
-            PREFETCH(plane + cell + i + AHEAD);
+            fetch_ahead(plane + cell + i, is_whole);
             take(&part, LOAD(TYPE, WIDTH, plane + cell + i), cell + i + LANE);
         }
         merge(pooled, part);
     }
     for (; cell + WIDTH <= end; cell += WIDTH) {
-        PREFETCH(plane + cell + AHEAD);
+        fetch_ahead(plane + cell, is_whole);
         take(pooled, LOAD(TYPE, WIDTH, plane + cell), cell + LANE);
     }
     if (cell >= end) return;
-    PREFETCH(plane + cell + AHEAD);
+    fetch_ahead(plane + cell, is_whole);
     floats rest;
     if (cell + WIDTH <= readable) {
         rest = LOAD(TYPE, WIDTH, plane + cell);
@@ -48,7 +55,7 @@ CPU_KERNEL void pool_whole_planes(POOL_ARGUMENTS, int tasks) {
     const int planes = IMAGES * CHANNELS, cells = IN_H * IN_W, first = get_global_id(0) * tasks;
     for (int plane = first; plane < LESSER(first + tasks, planes); ++plane) {
         Pooled lanes = no_cells();
-        take_run(&lanes, source + plane * cells, 0, cells, (planes - plane) * cells);
+        take_run(&lanes, source + plane * cells, 0, cells, (planes - plane) * cells, true);
         store_lanes(POOL_VALUES, lanes, SHARE_OF_PLANE, plane, plane);
     }
 }
@@ -61,7 +68,8 @@ CPU_KERNEL void pool_windows(POOL_ARGUMENTS, int tasks) {
         const Box box = cells_of(sizes, window, y, x);
         Pooled lanes = no_cells();
         for (int line = box.top * IN_W; line < box.bottom * IN_W; line += IN_W)
-            take_run(&lanes, source + plane * cells, line + box.left, line + box.right, (planes - plane) * cells);
+            take_run(&lanes, source + plane * cells, line + box.left, line + box.right, (planes - plane) * cells,
+                     false);
         store_lanes(POOL_VALUES, lanes, SHARE(y, x), plane, output);
         if (++x == OUT_W) x = 0, ++y;
         if (y == OUT_H) y = 0, ++plane;

@@ -10,14 +10,42 @@
 #define SHORT_ROW 128
 #define CLOSE_ROW 2048  // a row, its powers and the next row then fit in the first-level cache
 
-// e^x for x <= 0, within 3e-7, and 0 where that is not a normal float. The built-in is a call on some runtimes.
-INLINE floats exponential(floats x) {
+#define TOGETHER 4  // exponentials whose steps take turns, since one is too long a chain for a processor to overlap
+#define EACH_OF(count) UNROLL for (int i = 0; i < (count); ++i)
+
+// e^x for x <= 0, within 3e-7 + 2e-8 |x| of its size, and 0 below -87.7. The built-in is a call on some runtimes.
+INLINE void exponentials(const floats *x, floats *powers, int count) {
     const float magic = 0x1.8p23f + 127.0f;  // adding it leaves the biased, rounded exponent in the low bits
-    const floats rounded = x * M_LOG2E_F + magic, twos = rounded - magic;
-    const floats r = twos * 2.12194440e-4f + (twos * -0.693359375f + x);  // ln 2 in two parts
-    const floats cubic = ((0.00829022937f * r + 0.0418983921f) * r + 0.166676402f) * r + 0.499991447f;  // a minimax fit
-    const floats near_one = (cubic * r + 0.999999702f) * r + 1.0f;
-    return x < -87.3f ? 0.0f : near_one * as_floats(as_uints(rounded) << 23);
+    const float minimax[] = {0.00967151299f, 0.0555073358f, 0.240222424f, 0.693147004f, 1.0f};
+    floats rest[TOGETHER], rounded[TOGETHER];
+    EACH_OF(count) rest[i] = GREATER(-88.0f, x[i]);
+    EACH_OF(count) rounded[i] = rest[i] * M_LOG2E_F + magic;
+    EACH_OF(count) rest[i] = rest[i] * M_LOG2E_F + (magic - rounded[i]), powers[i] = 0.00132647273f;
+    UNROLL for (int term = 0; term < 5; ++term) EACH_OF(count) powers[i] = powers[i] * rest[i] + minimax[term];
+    EACH_OF(count) powers[i] *= as_floats(as_uints(rounded[i]) << 23);
+}
+
+INLINE floats exponential(floats x) {
+    floats power;
+    exponentials(&x, &power, 1);
+    return power;
+}
+
+// What a line's terms add up to.
+typedef struct {
+    floats sum, ties;
+} Totals;
+
+// Turns `count` values into what is kept of them.
+INLINE void raise_some(floats *values, int count, floats most, Totals *totals) {
+    floats shifted[TOGETHER], powers[TOGETHER];
+    EACH_OF(count) shifted[i] = SHIFTED(values[i], most);
+    exponentials(shifted, powers, count);
+    EACH_OF(count) {
+        values[i] = KEPT(shifted[i], powers[i]);
+        totals->sum += TERM(shifted[i], powers[i]);
+        if (LOG) totals->ties += TIE(shifted[i]);
+    }
 }
 
 INLINE float greatest_in_row(const global SOURCE_TYPE *row, int vectors, floats head) {
@@ -31,154 +59,151 @@ INLINE float greatest_in_row(const global SOURCE_TYPE *row, int vectors, floats 
     return greatest_lane(GREATER(most, other));
 }
 
-// Sums the powers of a row's vectors, keeps the first ROOM, and fetches the row that is `ahead`. With a `writer`, what
-// was kept of the row before is finished by `factor` and written meanwhile, so that memory is never idle.
-INLINE floats raise_row(const global SOURCE_TYPE *row, int vectors, float most, floats *kept, int ahead, Writer *writer,
-                        float factor, floats *ties) {
-    floats sums = 0.0f;
-    for (int start = 0; start < vectors; start += SEGMENT) {
-        floats part = 0.0f, *segment = kept + LESSER(start, ROOM);
-        const int count = LESSER(vectors - start, SEGMENT);
-        for (int v = 0; v < count; ++v, row += WIDTH) {
-            if (vectors * WIDTH <= CLOSE_ROW) PREFETCH_CLOSE(row + ahead);
-            else PREFETCH(row + ahead);
-            const floats shifted = SHIFTED(LOAD(SOURCE_TYPE, WIDTH, row), most), power = exponential(shifted);
-            if (writer) write_lanes(writer, FINISH(segment[v], factor), WIDTH);
-            segment[v] = KEPT(shifted, power);
-            part += TERM(shifted, power);
-            *ties += TIE(shifted);
-        }
-        sums += part;
+// The next `count` vectors of a row. It fetches the row that is `ahead`. With a `writer`, what was kept of the row
+// before is finished by `factor` and written meanwhile, so that memory is never idle.
+INLINE void raise_vectors(const global SOURCE_TYPE *row, int count, float most, floats *kept, int ahead, bool is_close,
+                          Writer *writer, float factor, Totals *totals) {
+    floats values[TOGETHER];
+    EACH_OF(CEIL_DIV(count * WIDTH, 16)) {
+        if (is_close) PREFETCH_CLOSE(row + ahead + 16 * i);
+        else PREFETCH(row + ahead + 16 * i);
     }
-    return sums;
+    EACH_OF(count) values[i] = LOAD(SOURCE_TYPE, WIDTH, row + i * WIDTH);
+    raise_some(values, count, most, totals);
+    EACH_OF(count) {
+        if (writer) write_lanes(writer, FINISH(kept[i], factor), WIDTH);
+        kept[i] = values[i];
+    }
+}
+
+// All of a row's vectors, of which the first ROOM are kept.
+INLINE void raise_row(const global SOURCE_TYPE *row, int vectors, float most, floats *kept, int ahead, Writer *writer,
+                      float factor, Totals *totals) {
+    const bool is_close = vectors * WIDTH <= CLOSE_ROW;
+    for (int start = 0; start < vectors; start += SEGMENT, row += SEGMENT * WIDTH) {
+        floats *segment = kept + LESSER(start, ROOM);
+        const int count = LESSER(vectors - start, SEGMENT);
+        Totals part = {0.0f, totals->ties};
+        int v = 0;
+        for (; !writer && v + TOGETHER <= count; v += TOGETHER)
+            raise_vectors(row + v * WIDTH, TOGETHER, most, segment + v, ahead, is_close, 0, 0.0f, &part);
+        for (; v < count; ++v)
+            raise_vectors(row + v * WIDTH, 1, most, segment + v, ahead, is_close, writer, factor, &part);
+        totals->sum += part.sum, totals->ties = part.ties;
+    }
 }
 
 // For lines that are rows of at least WIDTH values: a head of up to WIDTH, then whole vectors.
 // What does not fit in the room is computed twice.
 CPU_KERNEL void softmax_rows(SOFTMAX_ARGUMENTS, int count, int past_cache) {
     const int first = get_global_id(0) * count, vectors = (LENGTH - 1) / WIDTH, in_head = LENGTH - vectors * WIDTH;
-    const bool is_buffered = past_cache || vectors > ROOM;
     source += source_offset, target += target_offset;
     floats kept[ROOM + SEGMENT], room[WRITER_ROOM];
-    Writer writer = open_writer(room, target + first * LENGTH, sizeof(TARGET_TYPE), past_cache);
     const int end = LESSER(first + count, LINES);
+    Writer writer = open_writer(room, target + first * LENGTH, (end - first) * LENGTH, sizeof(TARGET_TYPE), past_cache);
     const bool defers = past_cache && vectors <= ROOM;
     float factor = 0.0f;
     for (int line = first; line < end; ++line) {
         const global SOURCE_TYPE *row = source + line * strides.s0 + in_head;
-        const floats head = LOAD(SOURCE_TYPE, WIDTH, row - in_head);
+        floats head = LOAD(SOURCE_TYPE, WIDTH, row - in_head);
         const float most = greatest_in_row(row, vectors, head);
-        const floats lead = SHIFTED(head, most), power = exponential(lead);
-        floats ties = LANE < in_head ? (floats)TIE(lead) : 0.0f;
-        const floats sums = defers && line > first
-                                ? raise_row(row, vectors, most, kept, strides.s0, &writer, factor, &ties)
-                                : raise_row(row, vectors, most, kept, strides.s0, 0, 0.0f, &ties);
-        factor = FACTOR(sum_of_lanes(sums + (LANE < in_head ? TERM(lead, power) : 0.0f)), sum_of_lanes(ties));
-        const floats head_result = FINISH(KEPT(lead, power), factor);
-        if (!is_buffered) {
+        Totals totals = {0.0f, 0.0f};
+        raise_some(&head, 1, most, &totals);
+        totals.sum = LANE < in_head ? totals.sum : 0.0f, totals.ties = LANE < in_head ? totals.ties : 0.0f;
+        if (defers && line > first) raise_row(row, vectors, most, kept, strides.s0, &writer, factor, &totals);
+        else raise_row(row, vectors, most, kept, strides.s0, 0, 0.0f, &totals);
+        factor = FACTOR(sum_of_lanes(totals.sum), sum_of_lanes(totals.ties));
+        if (!past_cache && vectors <= ROOM) {
             global TARGET_TYPE *results = target + line * LENGTH + in_head;
-            STORE(TARGET_TYPE, WIDTH, head_result, results - in_head);
+            STORE(TARGET_TYPE, WIDTH, FINISH(head, factor), results - in_head);
             for (int v = 0; v < vectors; ++v) STORE(TARGET_TYPE, WIDTH, FINISH(kept[v], factor), results + v * WIDTH);
             continue;
         }
-        write_lanes(&writer, head_result, in_head);
+        write_lanes(&writer, FINISH(head, factor), in_head);
         if (defers && line + 1 < end) continue;
         for (int v = 0; v < LESSER(vectors, ROOM); ++v) write_lanes(&writer, FINISH(kept[v], factor), WIDTH);
         for (int v = ROOM; v < vectors; ++v) {
-            const floats shifted = SHIFTED(LOAD(SOURCE_TYPE, WIDTH, row + v * WIDTH), most);
-            write_lanes(&writer, FINISH(KEPT(shifted, exponential(shifted)), factor), WIDTH);
+            floats value = LOAD(SOURCE_TYPE, WIDTH, row + v * WIDTH);
+            raise_some(&value, 1, most, &totals);
+            write_lanes(&writer, FINISH(value, factor), WIDTH);
         }
     }
     close_writer(&writer);
 }
 
+// Turns `length` vectors, with a line in each lane, into what is kept of them, and gives the lines' factors.
+INLINE floats raise_lanes(floats *values, int length) {
+    floats most = -INFINITY;
+    for (int i = 0; i < length; ++i) most = GREATER(values[i], most);
+    Totals totals = {0.0f, 0.0f};
+    for (int start = 0; start < length; start += SEGMENT) {
+        const int end = LESSER(start + SEGMENT, length);
+        Totals part = {0.0f, totals.ties};
+        int at = start;
+        for (; at + TOGETHER <= end; at += TOGETHER) raise_some(values + at, TOGETHER, most, &part);
+        for (; at < end; ++at) raise_some(values + at, 1, most, &part);
+        totals.sum += part.sum, totals.ties = part.ties;
+    }
+    return FACTOR(totals.sum, totals.ties);
+}
+
+INLINE void softmax_lanes(floats *values, int length) {
+    const floats factor = raise_lanes(values, length);
+    for (int i = 0; i < length; ++i) values[i] = FINISH(values[i], factor);
+}
+
 // For an INNER of at least WIDTH, whose lines lie side by side. A work-item owns `count` vectors of lines, for which
-// LENGTH + 2 + LOG rows fit in the room. The last vector may overlap the one before, so a work-item owns both.
+// LENGTH + 1 rows fit in the room. The last vector may overlap the one before, so a work-item owns both.
 CPU_KERNEL void softmax_columns(SOFTMAX_ARGUMENTS, int count, int past_cache) {
     const int strips = CEIL_DIV(INNER / WIDTH, count - 1), image = get_global_id(0) / strips;
     const int strip = get_global_id(0) % strips, start = strip * (count - 1) * WIDTH, last = INNER - WIDTH - start;
     const int vectors = strip == strips - 1 ? CEIL_DIV(INNER - start, WIDTH) : count - 1;
     source += source_offset + image * strides.s0 + start;
     target += target_offset + image * LENGTH * INNER + start;
-    floats room[ROOM], *most = room, *sums = most + vectors, *ties = sums + LOG * vectors, *kept = ties + vectors;
-    for (int v = 0; v < vectors; ++v) most[v] = -INFINITY, sums[v] = ties[v] = 0.0f;
+    floats room[ROOM], *factors = room, *kept = room + vectors;
     for (int i = 0; i < LENGTH; ++i) {
         for (int v = 0; v < vectors; ++v) {
             PREFETCH(source + (i + 1) * STEP + v * WIDTH);
-            const floats value = LOAD(SOURCE_TYPE, WIDTH, source + i * STEP + LESSER(v * WIDTH, last));
-            kept[i * vectors + v] = value;
-            most[v] = GREATER(value, most[v]);
+            kept[v * LENGTH + i] = LOAD(SOURCE_TYPE, WIDTH, source + i * STEP + LESSER(v * WIDTH, last));
         }
     }
-    for (int i = 0; i < LENGTH; ++i) {
-        for (int v = 0; v < vectors; ++v) {
-            PREFETCH(source + i * STEP + (vectors + v) * WIDTH);  // the next strip, while memory would be idle
-            const floats shifted = SHIFTED(kept[i * vectors + v], most[v]), power = exponential(shifted);
-            kept[i * vectors + v] = KEPT(shifted, power);
-            sums[v] += TERM(shifted, power);
-            if (LOG) ties[v] += TIE(shifted);
-        }
+    for (int v = 0; v < vectors; ++v) {
+        // The next strip is fetched while memory would be idle.
+        for (int i = 0; i < LENGTH && v * WIDTH % 16 == 0; ++i) PREFETCH(source + i * STEP + (vectors + v) * WIDTH);
+        factors[v] = raise_lanes(kept + v * LENGTH, LENGTH);
     }
-    for (int v = 0; v < vectors; ++v) sums[v] = FACTOR(sums[v], ties[v]);
     for (int i = 0; i < LENGTH; ++i) {
         global TARGET_TYPE *row = target + i * INNER;
         if (past_cache && sizeof(TARGET_TYPE) == 4 && INNER % WIDTH == 0 && (size_t)row % sizeof(floats) == 0)
             for (int v = 0; v < vectors; ++v)
-                STORE_PAST_CACHE(FINISH(kept[i * vectors + v], sums[v]), (global floats *)row + v);
+                STORE_PAST_CACHE(FINISH(kept[v * LENGTH + i], factors[v]), (global floats *)row + v);
         else
             for (int v = 0; v < vectors; ++v)
-                STORE(TARGET_TYPE, WIDTH, FINISH(kept[i * vectors + v], sums[v]), row + LESSER(v * WIDTH, last));
+                STORE(TARGET_TYPE, WIDTH, FINISH(kept[v * LENGTH + i], factors[v]), row + LESSER(v * WIDTH, last));
     }
 }
 
-// Turns `length` vectors, with a line in each lane, into their results.
-INLINE void softmax_lanes(floats *values, int length) {
-    floats most = -INFINITY, sum = 0.0f, ties = 0.0f;
-    for (int i = 0; i < length; ++i) most = GREATER(values[i], most);
-    for (int start = 0; start < length; start += SEGMENT) {
-        floats part = 0.0f;
-        for (int i = start; i < LESSER(start + SEGMENT, length); ++i) {
-            const floats shifted = SHIFTED(values[i], most), power = exponential(shifted);
-            values[i] = KEPT(shifted, power);
-            part += TERM(shifted, power);
-            ties += TIE(shifted);
-        }
-        sum += part;
-    }
-    const floats factor = FACTOR(sum, ties);
-    for (int i = 0; i < length; ++i) values[i] = FINISH(values[i], factor);
-}
-
-// Loads WIDTH lines that begin `apart` elements from each other. `readable` elements follow `source` in the blob.
-INLINE void load_even_lines(floats *values, const global SOURCE_TYPE *source, int apart, int length, int step,
-                            int readable) {
+// Turns WIDTH lines into their results. They are rows of the target, or else lie side by side in it.
+// In the source they begin `apart` elements from each other. Unless that is 1, they are rows with four more to read.
+INLINE void softmax_even_lines(floats *values, const global SOURCE_TYPE *source, global TARGET_TYPE *target, int length,
+                               int apart, int step, int inner) {
     if (apart == 1) {
         for (int i = 0; i < length; ++i) values[i] = LOAD(SOURCE_TYPE, WIDTH, source + i * step);
-    } else if (step == 1 && length == 2 && apart == 2) {
+    } else if (length == 2 && apart == 2) {
         const floats a = LOAD(SOURCE_TYPE, WIDTH, source), b = LOAD(SOURCE_TYPE, WIDTH, source + WIDTH);
         values[0] = EVENS(a, b), values[1] = ODDS(a, b);
-    } else if (step == 1 && length > 2 && (WIDTH - 1) * apart + length + WIDTH <= readable) {
-        for (int i = 0; i < length; i += WIDTH) load_transposed(values + i, source + i, apart);
     } else {
-        for (int i = 0; i < length; ++i) {
-            FloatLanes lanes;
-            UNROLL for (int lane = 0; lane < WIDTH; ++lane)
-                lanes.at[lane] = LOAD(SOURCE_TYPE, 1, source + i * step + (size_t)lane * apart);
-            values[i] = lanes.all;
-        }
+        for (int i = 0; i < length; i += 4) load_columns(values + i, source + i, apart);
     }
-}
-
-// Stores WIDTH rows, one after another.
-INLINE void store_rows(const floats *values, int length, global TARGET_TYPE *target) {
-    floats rows[SHORT_ROW + WIDTH];
-    if (length == 2) {
-        UNROLL for (int i = 0; i < 2; ++i) {
-            rows[i].even = i ? values[0].hi : values[0].lo;
-            rows[i].odd = i ? values[1].hi : values[1].lo;
-        }
+    softmax_lanes(values, length);
+    floats rows[SHORT_ROW + 4];
+    if (inner > 1) {
+        for (int i = 0; i < length; ++i) STORE(TARGET_TYPE, WIDTH, values[i], target + i * inner);
+        return;
+    } else if (length == 2) {
+        EACH_OF(2) rows[i].even = i ? values[0].hi : values[0].lo, rows[i].odd = i ? values[1].hi : values[1].lo;
     } else {
-        lanes_to_rows(values, length, rows);
+        lanes_to_rows(values, length, (float *)rows);
     }
     for (int i = 0; i < length; ++i) STORE(TARGET_TYPE, WIDTH, rows[i], target + i * WIDTH);
 }
@@ -186,17 +211,20 @@ INLINE void store_rows(const floats *values, int length, global TARGET_TYPE *tar
 // For lines with any strides that fit in the room. Each lane follows one line.
 CPU_KERNEL void softmax_gathered(SOFTMAX_ARGUMENTS, int count, int past_cache) {
     const int first = get_global_id(0) * count, end = LESSER(first + count, LINES);
-    const int source_end = SOURCE_OF(LINES - 1) + LENGTH;
+    const int source_end = SOURCE_OF(LINES - 1) + LENGTH, apart = INNER == 1 ? strides.s0 : strides.s2;
+    const bool is_even = (apart == 1 || STEP == 1) && (INNER > 1 || LENGTH <= SHORT_ROW);
     source += source_offset, target += target_offset;
-    floats values[ROOM + WIDTH];
-    for (int line = first; line < end; line += WIDTH) {
-        const int lanes = LESSER(end - line, WIDTH), from = SOURCE_OF(line), to = TARGET_OF(line);
-        const bool are_rows = INNER == 1 && LENGTH <= SHORT_ROW;
-        if (lanes == WIDTH && (are_rows || line % INNER + WIDTH <= INNER)) {
-            load_even_lines(values, source + from, are_rows ? strides.s0 : strides.s2, LENGTH, STEP, source_end - from);
-            softmax_lanes(values, LENGTH);
-            if (are_rows) store_rows(values, LENGTH, target + to);
-            else for (int i = 0; i < LENGTH; ++i) STORE(TARGET_TYPE, WIDTH, values[i], target + to + i * INNER);
+    floats values[ROOM + 4], pair[4];
+    for (int line = first, outer = first / INNER, inner = first % INNER; line < end; line += WIDTH) {
+        const int lanes = LESSER(end - line, WIDTH), from = outer * strides.s0 + inner * strides.s2;
+        const int to = outer * LENGTH * INNER + inner;
+        const bool is_whole = lanes == WIDTH && (INNER == 1 || inner + WIDTH <= INNER);
+        if (INNER == 1) outer += WIDTH;
+        else for (inner += WIDTH; inner >= INNER; inner -= INNER) ++outer;
+        if (is_even && is_whole && (apart == 1 || from + (WIDTH - 1) * apart + LENGTH + 4 <= source_end)) {
+            // Two classes are common, and then all stays in registers.
+            if (LENGTH == 2) softmax_even_lines(pair, source + from, target + to, 2, apart, STEP, INNER);
+            else softmax_even_lines(values, source + from, target + to, LENGTH, apart, STEP, INNER);
             continue;
         }
         int sources[WIDTH], targets[WIDTH];

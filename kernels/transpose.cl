@@ -13,7 +13,8 @@ CPU_KERNEL void transpose_matrices(int columns, int rows, TENSOR(const TYPE, sou
             // A square on the edge moves inwards to stay whole, and stores only what is its own.
             const int row = min(y, rows - WIDTH), column = min(x, columns - WIDTH);
             floats square[WIDTH];
-            load_transposed(square, source + column * source_pitch + row, source_pitch);
+            UNROLL for (int i = 0; i < WIDTH; i += 4)
+                load_columns(square + i, source + column * source_pitch + row + i, source_pitch);
             UNROLL for (int i = 0; i < WIDTH; ++i) if (row + i >= y) {
                 global TYPE *place = target + (row + i) * target_pitch + column;
                 const FloatLanes line = {square[i]};

@@ -24,6 +24,21 @@
 #define ODDS(a, b) (floats)((a).odd, (b).odd)
 #endif
 
+// The same within every four lanes: two of `a`, then two of `b`.
+#define EACH_QUAD(DO, ...) PASTE(EACH_QUAD_, WIDTH)(DO, __VA_ARGS__)
+#define EACH_QUAD_4(DO, ...) DO(0, __VA_ARGS__)
+#define EACH_QUAD_8(DO, ...) DO(0, __VA_ARGS__), DO(4, __VA_ARGS__)
+#define EACH_QUAD_16(DO, ...) EACH_QUAD_8(DO, __VA_ARGS__), DO(8, __VA_ARGS__), DO(12, __VA_ARGS__)
+#ifdef __clang__
+#define QUAD_LANES(lane, first) lane + first, lane + first + 2, WIDTH + lane + first, WIDTH + lane + first + 2
+#define QUAD_EVENS(a, b) __builtin_shufflevector(a, b, EACH_QUAD(QUAD_LANES, 0))
+#define QUAD_ODDS(a, b) __builtin_shufflevector(a, b, EACH_QUAD(QUAD_LANES, 1))
+#else
+#define QUAD_LANES(lane, first) (uint4)(0, 2, WIDTH, WIDTH + 2) + lane + first
+#define QUAD_EVENS(a, b) shuffle2(a, b, (uints)(EACH_QUAD(QUAD_LANES, 0)))
+#define QUAD_ODDS(a, b) shuffle2(a, b, (uints)(EACH_QUAD(QUAD_LANES, 1)))
+#endif
+
 typedef WIDE(float) floats;
 typedef WIDE(int) ints;
 typedef WIDE(uint) uints;

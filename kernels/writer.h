@@ -1,5 +1,5 @@
-// Memory traffic on a CPU. A Writer takes runs of any length for consecutive elements, and stores whole aligned
-// vectors. Those can bypass the cache, which saves reading a large target before it is overwritten.
+// Memory traffic on a CPU. A Writer takes runs of any length for consecutive elements. For a large target it gathers
+// them into aligned vectors that bypass the cache, which saves reading the target before it is overwritten.
 // Constants: WIDTH, and that of cache_hints.h.
 #include "cache_hints.h"
 #include "vectors.h"
@@ -9,15 +9,19 @@
 
 typedef struct {
     floats *waiting;  // WRITER_ROOM vectors
-    global char *target;  // where waiting[0] belongs
+    global char *target, *limit;  // where waiting[0] or else the next run belongs, and the end of all runs
     int item_size;  // 1 for bytes and 2 for halves; other types of 4 bytes pass as the bits of floats
     int first, end;  // of the floats that wait
     bool past_cache;
 } Writer;
 
-INLINE Writer open_writer(floats *room, global void *target, int item_size, bool past_cache) {
-    const int lead = (size_t)target / item_size % WIDTH;
-    const Writer writer = {room, (global char *)target - lead * item_size, item_size, lead, lead, past_cache};
+// For `count` elements in all.
+INLINE Writer open_writer(floats *room, global void *target, int count, int item_size, bool past_cache) {
+    past_cache = past_cache && item_size == 4;
+    const int lead = past_cache ? (size_t)target / item_size % WIDTH : 0;
+    global char *start = target;
+    const Writer writer = {room, start - lead * item_size, start + (size_t)count * item_size, item_size, lead, lead,
+                           past_cache};
     return writer;
 }
 
@@ -30,26 +34,35 @@ INLINE void write_singly(Writer *writer, int first, int end) {
     }
 }
 
-INLINE void write_vectors(Writer *writer, int count) {
-    int at = 0;
-    if (writer->first) {
-        write_singly(writer, writer->first, WIDTH);
-        writer->first = 0;
-        at = 1;
+// Surplus lanes land where the next run will overwrite them.
+INLINE void write_at_once(Writer *writer, floats value, int count) {
+    typedef WIDE(char) __attribute__((aligned(1))) loose_chars;
+    if (writer->target + WIDTH * writer->item_size > writer->limit) {
+        writer->waiting[0] = value;
+        write_singly(writer, 0, count);
+    } else if (writer->item_size == 2) {
+        STORE(half, WIDTH, value, (global half *)writer->target);
+    } else if (writer->item_size == 1) {
+        *(global loose_chars *)writer->target = WIDE(convert_char)(WIDE(convert_int)(value));
+    } else {
+        STORE(float, WIDTH, value, (global float *)writer->target);
     }
-    if (writer->item_size == 2)
-        for (; at < count; ++at) STORE(half, WIDTH, writer->waiting[at], (global half *)writer->target + at * WIDTH);
-    else if (writer->item_size == 1)
-        for (; at < count; ++at)
-            ((global WIDE(char) *)writer->target)[at] = WIDE(convert_char)(WIDE(convert_int)(writer->waiting[at]));
-    else if (writer->past_cache)
-        for (; at < count; ++at) STORE_PAST_CACHE(writer->waiting[at], (global floats *)writer->target + at);
-    else
-        for (; at < count; ++at) STORE(float, WIDTH, writer->waiting[at], (global float *)writer->target + at * WIDTH);
+    writer->target += count * writer->item_size;
+}
+
+INLINE void write_vectors(Writer *writer, int count) {
+    if (writer->first) write_singly(writer, writer->first, WIDTH);
+    for (int at = writer->first > 0; at < count; ++at)
+        STORE_PAST_CACHE(writer->waiting[at], (global floats *)writer->target + at);
+    writer->first = 0;
 }
 
 // Appends the first `count` lanes.
 INLINE void write_lanes(Writer *writer, floats value, int count) {
+    if (!writer->past_cache) {
+        write_at_once(writer, value, count);
+        return;
+    }
     *(loose_floats *)((float *)writer->waiting + writer->end) = value;
     writer->end += count;
     if (writer->end < WRITER_VECTORS * WIDTH) return;

@@ -22,7 +22,7 @@ from ocl4dnn.plan.buffers import share_buffers
 from ocl4dnn.plan.resizing import REMEMBERED_SIZES, Resizing
 from ocl4dnn.plan.views import without_dead_ops
 from ocl4dnn.runtime.device import Device
-from ocl4dnn.runtime.launches import LaunchList
+from ocl4dnn.runtime.launches import LaunchList, Sized
 from ocl4dnn.runtime.memory import Array, Buffer, format_bytes
 from ocl4dnn.runtime.process import InFlight
 from ocl4dnn.runtime.programs import BuildFailure
@@ -162,6 +162,11 @@ class CompiledOps:
             )
             ops = [bound.op for bound in self.bound]
             raise located(max(ops, key=lambda op: op.outputs[0].nbytes), error) if ops else error
+
+    @property
+    def sole_launch(self) -> Sized | None:
+        """The one kernel, if enqueueing it again repeats the last launch."""
+        return self.kernels[0].sized if len(self.kernels) == 1 and not (self._sizes or self.needs_host) else None
 
     def workspace(self, stream: Stream) -> list[Buffer]:
         return stream.workspace(self._sizes)

@@ -79,8 +79,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.float32, make: A
     """An array that starts on a page, which a device that shares the host's memory can use as it is."""
     nbytes = math.prod(shape) * np.dtype(dtype).itemsize
     raw: Array = make(nbytes + _PAGE, np.uint8)
-    start = -raw.ctypes.data % _PAGE
-    return raw[start : start + nbytes].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, raw, -(writable_address(raw) or 0) % _PAGE)
 
 
 def freeze(device: Device, array: Array, *, may_keep: bool = False) -> Buffer:
@@ -93,13 +92,21 @@ def freeze(device: Device, array: Array, *, may_keep: bool = False) -> Buffer:
     return _new_buffer(device, _FLAGS.READ_ONLY | source, array.nbytes, array)
 
 
+def writable_address(array: Any) -> int | None:
+    """Where the array begins, if it is dense and writable. `array.ctypes` takes three times as long."""
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    except (TypeError, ValueError):
+        return None
+
+
 def borrow(device: Device, array: Array, *, writable: bool) -> tuple[Any, int]:
     """A buffer or pointer over a contiguous array's own memory, and the element at which the array starts in it.
 
     Runtimes copy memory that is not aligned, so the buffer begins at the aligned address just before the array.
     The caller keeps the array alive.
     """
-    address = array.ctypes.data
+    address = writable_address(array) or array.ctypes.data
     lead = address % min(device.alignment, _PAGE)
     if device.takes_pointers:
         return _pointer(address - lead), lead // array.itemsize

@@ -24,17 +24,17 @@ def recycled_empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     if not LEAST_BYTES <= nbytes <= MOST_BYTES:
         return aligned_empty(shape, dtype)
     with _lock:
-        block = _take_idle(nbytes)
+        block = _idle_or_new(nbytes)
         loan = np.frombuffer(block.data, np.uint8, nbytes)  # through a memoryview, so that views stop at the loan
         _blocks.append((block, weakref.ref(loan)))
-        while len(_blocks) > MOST_BLOCKS or sum(kept.size for kept, _ in _blocks) > MOST_BYTES:
-            del _blocks[0]
-    return loan.view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, loan)
 
 
-def _take_idle(nbytes: int) -> Array:
+def _idle_or_new(nbytes: int) -> Array:
     for index in reversed(range(len(_blocks))):
         block, loan = _blocks[index]
         if nbytes <= block.size <= nbytes * 3 // 2 and loan() is None:
             return _blocks.pop(index)[0]
+    while len(_blocks) >= MOST_BLOCKS or sum(kept.size for kept, _ in _blocks) + nbytes > MOST_BYTES:
+        del _blocks[0]
     return aligned_empty((nbytes,), np.uint8)

@@ -20,8 +20,7 @@ _BLOCK_VECTORS = 32
 def planar_candidates(op: PoolSpec, device: Capabilities) -> Iterator[Candidate]:
     large = Candidate("cpu_large", partial(_large_planar, op, device))
     planes = Candidate("cpu_planes", partial(_planes, op, device))
-    too_wide = max(op.stride) > _MOST_PLANAR_STRIDE or max(op.rows.span, op.columns.span) > _MOST_PLANAR_KERNEL
-    if op.window_varies or too_wide:
+    if not _is_unrolled(op):
         yield from [large] * op.has_solid_windows
         return
     if not op.has_solid_windows:
@@ -30,17 +29,27 @@ def planar_candidates(op: PoolSpec, device: Capabilities) -> Iterator[Candidate]
     ranked = [planes, large]
     if op.target.shape[3] < 3 and op.kernel[0] * op.kernel[1] > _MOST_UNROLLED_CELLS:
         ranked.reverse()
-    if max(*op.source.shape[2:], *op.target.shape[2:]) <= _SMALL_SIDE:
+    if _has_small_planes(op):
         small = Candidate("cpu_small_planes", partial(_small_planes, op, device))
-        ranked.insert(0 if ranked[0] is not large and _is_better_across_planes(op, device) else 2, small)
+        ranked.insert(0 if ranked[0] is not large and is_better_across_planes(op, device) else 2, small)
     yield from ranked
 
 
-def _is_better_across_planes(op: PoolSpec, device: Capabilities) -> bool:
-    images, channels, _, columns = op.target.shape
-    width = device.vector_width
-    in_use = columns / round_up(columns, width)
-    return images * channels >= 4 * width and (in_use < 0.4 or op.kernel[1] > 2 * op.stride[1])
+def _is_unrolled(op: PoolSpec) -> bool:
+    too_wide = max(op.stride) > _MOST_PLANAR_STRIDE or max(op.rows.span, op.columns.span) > _MOST_PLANAR_KERNEL
+    return not (op.window_varies or too_wide)
+
+
+def _has_small_planes(op: PoolSpec) -> bool:
+    return max(*op.source.shape[2:], *op.target.shape[2:]) <= _SMALL_SIDE
+
+
+def is_better_across_planes(op: PoolSpec, device: Capabilities) -> bool:
+    """Whether to give each plane a lane. That kernel goes by axes too, and needs no shuffles for a stride."""
+    (images, channels, _, columns), width = op.target.shape, device.vector_width
+    fits = op.is_planar and op.has_solid_windows and _is_unrolled(op) and _has_small_planes(op)
+    suits = columns < 0.4 * round_up(columns, width) or op.kernel[1] > 2 * op.stride[1] or op.stride[1] > 2
+    return fits and suits and images * channels >= 4 * width
 
 
 def channels_last_candidates(op: PoolSpec, device: Capabilities) -> Iterator[Candidate]:

@@ -17,7 +17,7 @@ _LEAST_SPREAD_CELLS = 2**14
 @dataclass(frozen=True)
 class Pool(PoolSpec):
     def candidates(self, device: Capabilities) -> Iterator[Candidate]:
-        if self._is_better_by_axes(device):
+        if self._is_better_by_axes(device) and (device.is_gpu or not cpu.is_better_across_planes(self, device)):
             yield Candidate("by_axes", partial(self._by_axes, device))
         yield from self._single_kernels(device)
 

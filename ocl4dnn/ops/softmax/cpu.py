@@ -13,7 +13,7 @@ _ROOM_FLOATS = 36864
 """On a worker thread's stack. A row that is longer has its exponentials computed twice."""
 _STRIP_VECTORS = 64
 _LEAST_STRIP_VECTORS = 4
-_SHORT_ROW_VECTORS = 2
+_SHORT_ROW_VECTORS = 4
 
 
 def candidates(lines: Lines, device: Capabilities) -> Iterator[Candidate]:
@@ -22,10 +22,12 @@ def candidates(lines: Lines, device: Capabilities) -> Iterator[Candidate]:
     has_rows = lines.are_rows and lines.length >= width
     if has_rows and lines.length > _SHORT_ROW_VECTORS * width:
         yield rows
+    side_by_side = []
     if lines.are_columns and lines.inner >= width and _vectors_in_room(lines, device) > _LEAST_STRIP_VECTORS:
-        yield Candidate("cpu_columns", partial(_columns, lines, device))
+        side_by_side.append(Candidate("cpu_columns", partial(_columns, lines, device)))
     if lines.length <= _room(device):
-        yield Candidate("cpu_gathered", partial(_by_lines, lines, device, "softmax_gathered", width))
+        side_by_side.append(Candidate("cpu_gathered", partial(_by_lines, lines, device, "softmax_gathered", width)))
+    yield from reversed(side_by_side) if lines.length == 2 else side_by_side
     if has_rows and lines.length <= _SHORT_ROW_VECTORS * width:
         yield rows
 
@@ -35,7 +37,7 @@ def _room(device: Capabilities) -> int:
 
 
 def _vectors_in_room(lines: Lines, device: Capabilities) -> int:
-    return _room(device) // (lines.length + 2 + lines.log)
+    return _room(device) // (lines.length + 1)
 
 
 def _launches(lines: Lines, device: Capabilities, kernel: str, share: int, items: int) -> list[Launch]:
