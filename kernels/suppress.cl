@@ -4,8 +4,9 @@
 //
 // A work-group owns one image and class. It never sorts the whole list: it takes the best BATCH candidates that are
 // left, ranks and thins them out, and stops when it has enough. Each of its GROUP items takes WIDTH at a time.
-// `pixel` is 1 if both corners count as inside a box, otherwise 0. Constants: GROUP, WIDTH, BATCH.
-#include "common.h"
+// `pixel` is 1 if both corners count as inside a box, otherwise 0. Constants: GROUP, WIDTH, BATCH, and
+// IN_WORDS, which needs a GROUP of BATCH and a threshold that never changes.
+#include "ranking.h"
 
 #if WIDTH == 1
 typedef ulong Keys;
@@ -16,19 +17,8 @@ typedef PASTE(long, WIDTH) Counts;
 #endif
 typedef VECTOR(WIDTH) Floats;
 
-#if GROUP == 1
-#define SHARED private
-#define SYNC()
-#define CLAIM(counter) ((*(counter))++)
-#else
-#define SHARED local
-#define SYNC() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
-#define CLAIM(counter) atomic_inc(counter)
-#endif
-
 #define IN_FLIGHT 8
-#define ITEM ((int)get_local_id(0))
-#define FOR_EACH(i, first, end) for (int i = (first) + ITEM; i < (end); i += GROUP)
+#define WORD 32
 #define FOR_VECTORS(v, first, end) FOR_EACH(v, (first) / WIDTH, CEIL_DIV(end, WIDTH))
 
 // Candidates in order of rank.
@@ -37,14 +27,12 @@ typedef struct {
     Floats x1[BATCH / WIDTH], y1[BATCH / WIDTH], x2[BATCH / WIDTH], y2[BATCH / WIDTH];
     Floats overlap[BATCH / WIDTH];  // the largest with any kept box
     int index[BATCH], kept[BATCH], counter;
+    uint rivals[IN_WORDS ? BATCH : 1];
 } Batch;
 #define AT(vectors, i) ((SHARED float *)(vectors))[i]
 
 // Keys differ from each other, are never 0, and are larger for better candidates.
-INLINE ulong key_of(float score, int index) {
-    const int bits = as_int(score + 0.0f);
-    return upsample(as_uint(bits ^ ((bits >> 31) | INT_MIN)), ~(uint)index);
-}
+INLINE ulong key_of(float score, int index) { return upsample(in_order(score), ~(uint)index); }
 
 // From a sum of comparisons, which are 1 if true for scalars and -1 for vectors.
 INLINE int true_count(Counts counts) {
@@ -140,16 +128,65 @@ INLINE int fill_batch(SHARED Batch *batch, const global ulong *keys, int listed,
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define SMALLER(a, b) ((a) < (b) ? (a) : (b))
 
-// Raises the overlaps of one vector of candidates to their intersection over union with a kept box.
-INLINE void compare(SHARED Batch *batch, int v, float4 kept, float pixel) {
+INLINE float4 box_at(const SHARED Batch *batch, int at) {
+    return (float4)(AT(batch->x1, at), AT(batch->y1, at), AT(batch->x2, at), AT(batch->y2, at));
+}
+
+// The intersection over union of one vector of candidates with a box.
+INLINE Floats overlap_with(const SHARED Batch *batch, int v, float4 kept, float pixel) {
     const Floats x1 = batch->x1[v], y1 = batch->y1[v], x2 = batch->x2[v], y2 = batch->y2[v];
     const Floats width = SMALLER(x2, (Floats)kept.s2) - LARGER(x1, (Floats)kept.s0) + pixel;
     const Floats height = SMALLER(y2, (Floats)kept.s3) - LARGER(y1, (Floats)kept.s1) + pixel;
     const float kept_area = (kept.s2 - kept.s0 + pixel) * (kept.s3 - kept.s1 + pixel);
     const Floats common = width * height, area = (x2 - x1 + pixel) * (y2 - y1 + pixel);
-    const Floats overlap = SMALLER(width, height) > 0.0f ? common / (area + kept_area - common) : (Floats)0.0f;
+    return SMALLER(width, height) > 0.0f ? common / (area + kept_area - common) : (Floats)0.0f;
+}
+
+INLINE void compare(SHARED Batch *batch, int v, float4 kept, float pixel) {
+    const Floats overlap = overlap_with(batch, v, kept, pixel);
     batch->overlap[v] = LARGER(overlap, batch->overlap[v]);
 }
+
+// Lists up to `room` of the batch's candidates in `kept`, and gives their number.
+#if IN_WORDS
+// An item owns a candidate. Its rivals are the better ones of a WORD that it overlaps too much, or all if it is out.
+INLINE int thin_out(SHARED Batch *batch, int size, int room, float *threshold, float eta, float pixel) {
+    bool is_out = ITEM >= size || batch->overlap[ITEM] > *threshold;
+    int kept = 0;
+    for (int first = 0; first < size; first += WORD) {
+        const uint place = ITEM - first;
+        uint rivals = 0, winners = 0;
+        _Pragma("unroll 4") for (int bit = 0; bit < (is_out ? 0 : min(ITEM - first, WORD)); ++bit)
+            rivals |= (uint)(overlap_with(batch, ITEM, box_at(batch, first + bit), pixel) > *threshold) << bit;
+        if (place < WORD) batch->rivals[ITEM] = is_out ? UINT_MAX : rivals;
+        SYNC();
+        UNROLL for (int bit = 0; bit < WORD; ++bit)
+            winners |= batch->rivals[first + bit] & (winners | 1u << bit) ? 0 : 1u << bit;
+        if (place < WORD && winners >> place & 1)
+            batch->kept[kept + popcount(winners & ((1u << place) - 1))] = batch->index[ITEM];
+        is_out |= (rivals & winners) != 0;
+        kept += popcount(winners);
+    }
+    SYNC();
+    return min(kept, room);
+}
+#else
+INLINE int thin_out(SHARED Batch *batch, int size, int room, float *threshold, float eta, float pixel) {
+    int kept = 0;
+    for (int next = 0; next < size && kept < room; ++next) {
+        while (next < size && AT(batch->overlap, next) > *threshold) ++next;
+        const bool found = next < size;
+        const int at = min(next, size - 1);
+        const float4 box = box_at(batch, at);
+        if (found && ITEM == 0) batch->kept[kept] = batch->index[at];
+        FOR_VECTORS(v, next + 1, size) compare(batch, v, box, pixel);
+        kept += found;
+        *threshold *= found && *threshold > 0.5f ? eta : 1.0f;
+        SYNC();
+    }
+    return kept;
+}
+#endif
 
 #if GROUP == 1
 CPU_KERNEL
@@ -185,17 +222,7 @@ void suppress(TENSOR(const float, scores), int count, int classes, TENSOR(const 
         }
         SYNC();
         const int kept_before = kept;
-        for (int next = 0; next < size && kept < most_kept; ++next) {
-            while (next < size && AT(batch.overlap, next) > threshold) ++next;
-            const bool found = next < size;
-            const int at = min(next, size - 1);
-            const float4 box = (float4)(AT(batch.x1, at), AT(batch.y1, at), AT(batch.x2, at), AT(batch.y2, at));
-            if (found && ITEM == 0) batch.kept[kept - kept_before] = batch.index[at];
-            FOR_VECTORS(v, next + 1, size) compare(&batch, v, box, pixel);
-            kept += found;
-            threshold *= found && threshold > 0.5f ? eta : 1.0f;
-            SYNC();
-        }
+        kept += thin_out(&batch, size, most_kept - kept, &threshold, eta, pixel);
         FOR_EACH(k, kept_before, kept) {
             const int index = batch.kept[k - kept_before];
             target[k * row] = scores[index * classes];

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import pyopencl as cl
 
 from ocl4dnn.calls.lane import Lane
 from ocl4dnn.calls.prepared import Prepared, Tops, make_check
@@ -17,6 +16,7 @@ from ocl4dnn.engine.arrays import View
 from ocl4dnn.engine.compiled import CompiledOps
 from ocl4dnn.engine.lowering import Lowerable
 from ocl4dnn.engine.stream import Options
+from ocl4dnn.ops.host import Check
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.tensor import ITEM_SIZES
 from ocl4dnn.runtime.memory import Array, download
@@ -53,7 +53,14 @@ class DeviceCall:
             self._layer, tops, sources, targets, lane.stream, options, overlaps, bool(layer.late_fault)
         )
         self._flag = lane.flag if layer.late_fault else None
-        self._compiled, self._checks = self._prepared.compiled, self._prepared.checks
+        self._compiled, checks = self._prepared.compiled, self._prepared.checks
+        self._checks: list[tuple[int, Check, Array]] = []
+        """Each with the position of its array, and where that is fetched to."""
+        start, total = 0, sum(check.source.nbytes for _, check in checks)
+        for position, check in checks:
+            landing = np.ndarray(check.source.shape, np.float32, lane.stream.landing(total), start)
+            self._checks.append((position, check, landing))
+            start += landing.nbytes
         self._needs_host = bool(self._compiled.needs_host or self._checks)
         self._has_other_queues = lane.is_private or any(array.queue != lane.queue for array in (*bottom, *given))
 
@@ -96,7 +103,9 @@ class DeviceCall:
     ) -> Sequence[Any]:
         lane, ends_on_host = self._lane, self._layer.ends_on_host
         others = lane.wait_for_others(arrays) if foreign else None
-        fetched = self._fetch_checked(arrays) if self._checks else []
+        arrivals = []  # ahead of the kernels, so that the device has work while the host looks at the values
+        for position, _, values in self._checks:
+            arrivals.append(download(lane.queue, values, buffers[position], arrays[position].offset))
         written = () if ends_on_host else results
         event = self._compiled.launch(lane.stream, buffers[: len(buffers) - len(results)] if ends_on_host else buffers)
         if event is not None:
@@ -106,24 +115,15 @@ class DeviceCall:
             if others is not None:
                 lane.hold_back(others, event)
         lane.queue.flush()
-        for (_, check), (values, arrival) in zip(self._checks, fetched, strict=True):
-            if arrival is not None:
-                arrival.wait()
+        for arrival in filter(None, arrivals):
+            arrival.wait()
+        for _, check, values in self._checks:
             make_check(check, values)
         if ends_on_host:
             return self._finish_on_host(results)
         if self._compiled.needs_host:
             self._compiled.finish(lane.stream)
         return results
-
-    def _fetch_checked(self, arrays: Sequence[Any]) -> list[tuple[Array, cl.Event | None]]:
-        """Fetch values ahead of the kernels, so that the device has work while the host looks at them."""
-        checked = [arrays[position] for position, _ in self._checks]
-        landing, fetched = self._lane.stream.landing(sum([array.nbytes for array in checked])), []
-        for array in checked:
-            values, landing = landing[: array.nbytes].view(np.float32), landing[array.nbytes :]
-            fetched.append((values, download(self._lane.queue, values, array.base_data, array.offset)))
-        return fetched
 
     def _finish_on_host(self, given: Sequence[Any]) -> Sequence[Any]:
         stream = self._lane.stream

@@ -106,7 +106,7 @@ class Stream(DeviceLock):
                 raise
 
     def landing(self, nbytes: int) -> Array:
-        """Pinned bytes on the host, until the next call. A copy to other memory makes the driver wake a thread."""
+        """Pinned bytes on the host, until the next call. A small copy to other memory takes longer."""
         if self._landing is None or self._landing.nbytes < nbytes:
             self._landing = Mirror(self.device, 2 * nbytes)
         return self._landing.host[:nbytes]

@@ -10,7 +10,7 @@ from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import specialise
 
 _BATCH = 256
-_LISTING_GROUP = 128
+_LISTING_GROUP = 512
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ class Suppress(Op):
             *(keys, keys_per_list, self.skipped_class, min(self.most_ranked, count)),
             *(float(self.least_score), float(self.overlap), float(self.eta), float(self.in_pixels)),
         ]
-        source = specialise("suppress.cl", GROUP=group, WIDTH=width, BATCH=_BATCH)
+        in_words = group == _BATCH and self.eta == 1
+        source = specialise("suppress.cl", GROUP=group, WIDTH=width, BATCH=_BATCH, IN_WORDS=in_words)
         return [Launch(source, "suppress", arguments, (images * classes * group,), (group,))]
 
 
@@ -66,7 +67,9 @@ class ListBest(Op):
 
     def candidates(self, device: Capabilities) -> Iterator[Candidate]:
         if device.is_gpu and 16 * self.kept.shape[1] < device.local_memory:
-            yield Candidate("gpu_group", partial(self._launches, min(_LISTING_GROUP, device.max_group_size)))
+            yield Candidate(
+                "gpu_group", partial(self._launches, min(_LISTING_GROUP, device.largest_team, device.max_group_size))
+            )
         yield Candidate("universal", partial(self._launches, 1))
 
     def _launches(self, group: int) -> list[Launch]:

@@ -14,21 +14,23 @@ from ocl4dnn.ops.pool import Pool
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.runtime.capabilities import Capabilities
 
-_PIECES = 4
+_EIGHTHS = (0, 1, 2, 4, 6, 8)
+"""Where pieces begin and end. The device is idle until the first has come."""
+_LEAST_IMAGES = 4
 _SENT_BYTES = 23e3
 """In a microsecond, from the caller's array to the device."""
 _UNIT_FLOPS = {"fp32": 0.6e6, "tf32": 2e6, "fp16": 4e6}
 
 
 def pieces_of_batch(source: Storage) -> list[range]:
-    bounds = (source.shape[0] * piece // _PIECES for piece in range(_PIECES + 1))
+    bounds = dict.fromkeys(source.shape[0] * eighths // 8 for eighths in _EIGHTHS)
     return list(itertools.starmap(range, itertools.pairwise(bounds)))
 
 
 def worth_cutting(ops: Sequence[Op], source: Storage, device: Capabilities) -> int:
     """How many of the first ops take each image by itself, and are needed to fill the time that the source takes."""
     count, left = 0, source.nbytes / _SENT_BYTES
-    for op in ops if source.shape and source.shape[0] >= _PIECES else ():
+    for op in ops if source.shape and source.shape[0] >= _LEAST_IMAGES else ():
         if left <= 0 or not _takes_images_apart(op, source.shape[0]):
             break
         moved = sum(tensor.nbytes for tensor in op.inputs + op.outputs if not tensor.storage.constant)
