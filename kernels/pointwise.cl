@@ -1,7 +1,8 @@
 // target = steps(source, operands...), over up to eight strided axes, the target's fastest first.
 // A work-item owns a tile of the first two axes if TILED, otherwise ROWS rows of WIDTH aligned elements.
 // Constants: SOURCE_TYPE, TARGET_TYPE, BYTES, WIDTH, ROWS, TILED, and SOURCE_KIND, which like an operand's kind says
-// how its elements lie along the first axis. The target's are adjacent unless WIDTH is 1.
+// how its elements lie along the first axis. The target's are adjacent unless WIDTH is 1. With SPREAD, a work-item's
+// rows lie far apart, so that neighbouring work-items write neighbours past the end of a row too.
 #include "bytes.h"
 #include "generated.h"
 #include "indices.h"
@@ -56,7 +57,8 @@ void pointwise(int count, int8 sizes, int tile_columns, int tile_rows, global TA
 #endif
     int8 index;
     index.s0 = take_digit(&item, CEIL_DIV(sizes.s0, tile_columns)) * tile_columns;
-    index.s1 = take_digit(&item, CEIL_DIV(sizes.s1, tile_rows)) * tile_rows;
+    const int bands = CEIL_DIV(sizes.s1, tile_rows), apart = SPREAD ? bands : 1;
+    index.s1 = take_digit(&item, bands) * (SPREAD ? 1 : tile_rows);
     index.s2 = take_digit(&item, sizes.s2);
     index.s3 = take_digit(&item, sizes.s3);
     index.s4 = take_digit(&item, sizes.s4);
@@ -67,10 +69,10 @@ void pointwise(int count, int8 sizes, int tile_columns, int tile_rows, global TA
     SEEK(source, , )
     EACH_OPERAND(SEEK)
 
-    const int rows = min(tile_rows, sizes.s1 - index.s1);
+    const int rows = sizes.s1 - index.s1;
 #if TILED
     const int columns = min(tile_columns, sizes.s0 - index.s0);
-    for (int row = 0; row < rows; ++row) {
+    for (int row = 0; row < min(tile_rows, rows); ++row) {
         int column = 0;
         for (; column + WIDTH <= columns; column += WIDTH) {
             const VECTOR(WIDTH) x = READ(source, SOURCE_TYPE, SOURCE_KIND, WIDTH);
@@ -84,10 +86,10 @@ void pointwise(int count, int8 sizes, int tile_columns, int tile_rows, global TA
     VECTOR(WIDTH) results[ROWS];
     const int column = 0;
     UNROLL for (int i = 0; i < ROWS; ++i) {
-        const int row = i ? min(i, rows - 1) : 0;
+        const int row = i ? min(i * apart, rows - 1) : 0;
         results[i] = PASTE(steps, WIDTH)(READ(source, SOURCE_TYPE, SOURCE_KIND, WIDTH) EACH_OPERAND(READ_VECTOR));
     }
-    UNROLL for (int row = 0; row < ROWS; ++row)
-        if (!row || row < rows) STORE_RUN(TARGET_TYPE, WIDTH, results[row], AT(target));
+    UNROLL for (int i = 0, row = 0; i < ROWS; ++i, row += apart)
+        if (!i || row < rows) STORE_RUN(TARGET_TYPE, WIDTH, results[i], AT(target));
 #endif
 }

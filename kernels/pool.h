@@ -1,7 +1,8 @@
 // What all pooling kernels share: their arguments, and the arithmetic of each method on WIDTH windows at once.
 // Constants: TYPE, BYTES, WIDTH, METHOD, POWER, DIVISOR, MASK, MASK_TYPE, ON_GPU, CROSSES (whether a window may leave the
-// plane), DEEP (it has a third axis), DILATED and ADAPTIVE. The window's settings below are constants too, or else
-// come from the arguments. A KERNEL is a window's span, with its gaps.
+// plane), DEEP (it has a third axis), DILATED, ADAPTIVE and its PRODUCT, a type for a cell's number times a window's.
+// The window's settings and the OUT sizes below are constants too, or else come from the arguments.
+// A KERNEL is a window's span, with its gaps.
 #define POOL_MAX 1
 #define POOL_AVE 2
 #define POOL_STOCHASTIC 3
@@ -21,6 +22,7 @@
 #include "vectors.h"
 
 #ifndef KERNEL_H
+#define WINDOW_VARIES
 #define KERNEL_D (DEEP ? window.s0 : 1)
 #define KERNEL_H window.s1
 #define KERNEL_W window.s2
@@ -43,9 +45,11 @@
 #define IN_D (DEEP ? sizes.s2 : 1)
 #define IN_H sizes.s3
 #define IN_W sizes.s4
+#ifndef OUT_H
 #define OUT_D (DEEP ? sizes.s5 : 1)
 #define OUT_H sizes.s6
 #define OUT_W sizes.s7
+#endif
 #define IN_PITCH sizes.s8
 #define OUT_PITCH sizes.s9
 #define VOLUME (IN_D * IN_H * IN_W)
@@ -136,8 +140,8 @@ INLINE floats result(Pooled pooled, floats share) {
 
 // Along an axis, D, H or W: where window `i` starts and ends, and the first and the end of its cells in the input.
 #if ADAPTIVE
-#define START(i, axis) (int)((long)(i) * IN_##axis / OUT_##axis)
-#define END(i, axis) (int)CEIL_DIV((long)((i) + 1) * IN_##axis, OUT_##axis)
+#define START(i, axis) (int)((PRODUCT)(i) * IN_##axis / OUT_##axis)
+#define END(i, axis) (int)CEIL_DIV((PRODUCT)((i) + 1) * IN_##axis, OUT_##axis)
 #else
 #define START(i, axis) ((i) * STRIDE_##axis - PAD_##axis)
 #define END(i, axis) (START(i, axis) + KERNEL_##axis)

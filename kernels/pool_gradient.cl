@@ -12,15 +12,21 @@
 
 // The first and the last window along an axis that may hold cell `at`.
 #if ADAPTIVE
-#define FIRST_OVER(at, axis) (int)((long)(at) * OUT_##axis / IN_##axis)
-#define LAST_OVER(at, axis) (int)(CEIL_DIV((long)((at) + 1) * OUT_##axis, IN_##axis) - 1)
+#define FIRST_OVER(at, axis) (int)((PRODUCT)(at) * OUT_##axis / IN_##axis)
+#define LAST_OVER(at, axis) (int)(CEIL_DIV((PRODUCT)((at) + 1) * OUT_##axis, IN_##axis) - 1)
 #define EACH_OVER(i, at, axis) for (int i = FIRST_OVER(at, axis); i <= LAST_OVER(at, axis); ++i)
 #else
-// The count of turns is a constant where the window is, which lets all loads start together.
 #define LAST_OVER(at, axis) (int)((uint)((at) + PAD_##axis) / STRIDE_##axis)
+#ifdef WINDOW_VARIES
+#define EACH_OVER(i, at, axis)                                                                  \
+    for (int i = LESSER(LAST_OVER(at, axis), OUT_##axis - 1); i >= 0 && END(i, axis) > (at); --i) \
+        if (IS_TAP((at) - START(i, axis), axis))
+#else
+// The count of turns is a constant, which lets all loads start together.
 #define EACH_OVER(i, at, axis)                                                                          \
     for (int turn = 0, i = LAST_OVER(at, axis); turn < CEIL_DIV(KERNEL_##axis, STRIDE_##axis); ++turn, --i) \
         if (INSIDE(i, OUT_##axis) && IS_TAP((at) - START(i, axis), axis))
+#endif
 #endif
 #define EACH_WINDOW(z, y, x) EACH_OVER_SLICES(k, z) EACH_OVER(i, y, H) EACH_OVER(j, x, W)
 #if DEEP
@@ -56,53 +62,58 @@ kernel void pool_gradient(POOL_ARGUMENTS, int4 source_strides, int4 target_strid
 }
 
 #elif KIND == REPEATED
-// Dense. A work-item owns the same cell of REPEATS planes that lie `apart`, and so finds its windows only once.
-kernel void pool_gradient_repeated(POOL_ARGUMENTS, int apart) {
+// Dense. A work-item owns the same cell of REPEATS planes that lie APART, and so finds its windows only once.
+kernel void pool_gradient_repeated(POOL_ARGUMENTS) {
     SEEK_TENSORS;
     uint rest = get_global_id(0);
     const int x = take_digit(&rest, IN_W), y = take_digit(&rest, IN_H), z = take_digit(&rest, IN_D);
-    const int first = rest, cell = (z * IN_H + y) * IN_W + x, step = apart * WINDOWS;
-    if (first >= apart) return;
+    const int first = rest / APART * APART * REPEATS + rest % APART, cell = (z * IN_H + y) * IN_W + x;
+    if (first >= IMAGES * CHANNELS) return;
     float sums[REPEATS];
     UNROLL for (int r = 0; r < REPEATS; ++r) sums[r] = 0.0f;
     EACH_WINDOW(z, y, x) {
-        const uint at = first * WINDOWS + (k * OUT_H + i) * OUT_W + j;
-        UNROLL for (uint r = 0; r < REPEATS; ++r) {
-            const float owed = source[at + r * step];
+        const size_t at = first * WINDOWS + (k * OUT_H + i) * OUT_W + j, step = APART * WINDOWS;
+        float owed[REPEATS];
+        UNROLL for (int r = 0; r < REPEATS; ++r) owed[r] = source[at + r * step];
 #if MASK
-            sums[r] += mask[at + r * step] == cell ? owed : 0.0f;
+        UNROLL for (int r = 0; r < REPEATS; ++r) sums[r] += mask[at + r * step] == cell ? owed[r] : 0.0f;
 #else
-            sums[r] += owed * (SHARE(i, j) * SHARE_OF_SLICES(k));
+        UNROLL for (int r = 0; r < REPEATS; ++r) sums[r] += owed[r] * (SHARE(i, j) * SHARE_OF_SLICES(k));
 #endif
-        }
     }
-    UNROLL for (uint r = 0; r < REPEATS; ++r) target[(first + r * apart) * VOLUME + cell] = sums[r];
+    target += first * VOLUME + cell;
+    UNROLL for (int r = 0; r < REPEATS; ++r, target += APART * VOLUME) *target = sums[r];
 }
 
 #elif KIND == TILES
-// Dense, through a mask, with rows of whole vectors. A work-item owns ROWS rows of four cells, and reads each window
-// that may hold one of them once. A tile is a whole number of strides, so all tiles meet equally many windows.
-#define TURNS(cells, axis) \
-    (((cells) - 1 + PAD_##axis) / STRIDE_##axis + (KERNEL_##axis - 1 - PAD_##axis) / STRIDE_##axis + 1)
-#define EACH_OVER_TILE(i, at, cells, axis)                                                          \
-    UNROLL for (int turn = 0, i = LAST_OVER((at) + (cells) - 1, axis); turn < TURNS(cells, axis); ++turn, --i)
+// Dense, through a mask, with rows of whole vectors. A work-item owns ROWS rows of WIDTH cells, and reads each window
+// that may hold one of them once. A tile is a whole number of strides, so all tiles meet their windows in one way.
+#define REACHED(cells, axis) (((cells) - 1 + PAD_##axis) / STRIDE_##axis)
+#define TURNS(cells, axis) (REACHED(cells, axis) + (KERNEL_##axis - 1 - PAD_##axis) / STRIDE_##axis + 1)
+// `i` counts from the tile's own place in the windows' grid.
+#define EACH_OVER_TILE(i, cells, axis) \
+    UNROLL for (int i = REACHED(cells, axis); i > REACHED(cells, axis) - TURNS(cells, axis); --i)
 kernel void pool_gradient_tiles(POOL_ARGUMENTS) {
     SEEK_TENSORS;
     uint rest = get_global_id(0);
-    const int x = take_digit(&rest, IN_W / 4) * 4, y = take_digit(&rest, CEIL_DIV(IN_H, ROWS)) * ROWS;
-    const int z = take_digit(&rest, IN_D), plane = rest, corner = (z * IN_H + y) * IN_W + x;
+    const int across = take_digit(&rest, IN_W / WIDTH), down = take_digit(&rest, CEIL_DIV(IN_H, ROWS));
+    const int z = take_digit(&rest, IN_D), plane = rest, corner = (z * IN_H + down * ROWS) * IN_W + across * WIDTH;
     if (plane >= IMAGES * CHANNELS) return;
-    float4 sums[ROWS];
-    UNROLL for (int row = 0; row < ROWS; ++row) sums[row] = 0.0f;
-    EACH_OVER_SLICES(k, z) EACH_OVER_TILE(i, y, ROWS, H) EACH_OVER_TILE(j, x, 4, W) {
-        const int at = ((plane * OUT_D + k) * OUT_H + NEAREST(i, OUT_H)) * OUT_W + NEAREST(j, OUT_W);
-        const float value = source[at], owed = INSIDE(i, OUT_H) && INSIDE(j, OUT_W) ? value : 0.0f;
+    FloatLanes sums[ROWS];
+    UNROLL for (int row = 0; row < ROWS; ++row) sums[row].all = 0.0f;
+    EACH_OVER_SLICES(k, z) EACH_OVER_TILE(i, ROWS, H) EACH_OVER_TILE(j, WIDTH, W) {
+        const int y = down * (ROWS / STRIDE_H) + i, x = across * (WIDTH / STRIDE_W) + j;
+        const uint at = ((plane * OUT_D + k) * OUT_H + NEAREST(y, OUT_H)) * OUT_W + NEAREST(x, OUT_W);
+        const float value = source[at], owed = INSIDE(y, OUT_H) && INSIDE(x, OUT_W) ? value : 0.0f;
         const int found = mask[at] - corner;
-        UNROLL for (int row = 0; row < ROWS; ++row)
-            sums[row] += found - row * IN_W == (int4)(0, 1, 2, 3) ? (float4)owed : (float4)0.0f;
+        UNROLL for (int row = 0; row < ROWS; ++row) UNROLL for (int lane = 0; lane < WIDTH; ++lane) {
+            const bool is_tap = IS_TAP(row - START(i, H), H) && IS_TAP(lane - START(j, W), W);
+            if (is_tap) sums[row].at[lane] += found == row * IN_W + lane ? owed : -0.0f;
+        }
     }
     UNROLL for (int row = 0; row < ROWS; ++row)
-        if (y + row < IN_H) STORE_ALIGNED(float, 4, sums[row], target + plane * VOLUME + corner + row * IN_W);
+        if (down * ROWS + row < IN_H)
+            STORE_ALIGNED(float, WIDTH, sums[row].all, target + plane * VOLUME + corner + row * IN_W);
 }
 
 #elif KIND == PIXELS

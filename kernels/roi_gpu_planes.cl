@@ -1,19 +1,31 @@
 // ROI pooling over whole cells of one small image, in a single launch. A group copies 4 * QUADS planes to local
 // memory, side by side, and pools them over a run of ROIs. A work-item owns four of those channels in some of the bins.
 // The more QUADS there are, the more seldom two neighbouring work-items want the same bank of local memory.
-// Constants: those of roi_bin.h, with WIDTH 4 and VECTORS 1, and TARGET_TYPE, GROUP, QUADS, MOST_CELLS, MOST_ROIS.
+// Constants: those of roi_bin.h, with WIDTH 4 and VECTORS 1, and TARGET_TYPE, GROUP, QUADS, MOST_CELLS, MOST_ROIS,
+// and SQUARES, for a maximum without a mask: the planes are followed by the maxima of all squares of four cells.
 #define ON_GPU 1
 #define SPACE local
 #define READ(cell) (*(cell))
 typedef float4 Feature;
 #include "roi_bin.h"
 
+// A bin that is more than a cell thick is covered by squares, of which the last may overlap.
+INLINE float4 largest_by_squares(const local float4 *cells, int pitch, int2 rows, int2 columns) {
+    const int side = rows.y - rows.x > 1 && columns.y - columns.x > 1 ? 2 : 1;
+    float4 best = rows.x >= rows.y || columns.x >= columns.y ? 0.0f : -FLT_MAX;
+    cells += (side - 1) * MOST_CELLS * QUADS;
+    _Pragma("nounroll") for (int y = rows.x; y < rows.y; y += side)
+        _Pragma("nounroll") for (int x = columns.x; x < columns.y; x += side)
+            best = fmax(best, cells[min(y, rows.y - side) * pitch + min(x, columns.y - side) * QUADS]);
+    return best;
+}
+
 // `from` holds the strides of an image, a channel, a row and a column; rows follow on evenly.
 // Spare channels repeat the last.
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void roi_pool_planes(
     TENSOR(const FEATURE_TYPE, source), int4 from, int channels, int2 plane, TENSOR(const BOX_TYPE, boxes),
     int2 box_strides, int rois, int run, TENSOR(TARGET_TYPE, target) MASK_PARAMETER IF_FLAGGED(, TENSOR(int, flag))) {
-    local float4 cells[MOST_CELLS * QUADS];
+    local float4 cells[(1 + SQUARES) * MOST_CELLS * QUADS];
     local int2 spans[MOST_ROIS * SPANS];
     const uint item = get_local_id(0), quad = item % QUADS;
     const int channel = 4 * (get_group_id(0) * QUADS + quad), first = get_group_id(1) * run;
@@ -35,12 +47,22 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void roi_pool_planes(
         spans[span] = cells_of_bin(side.low, side.high, side.index, side.bins, side.size);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    const int4 strides = (int4)(0, 0, plane.y * QUADS, QUADS);
+    const int pitch = plane.y * QUADS;
+#if SQUARES
+    for (int at = item; at < (plane.x - 1) * pitch - QUADS; at += GROUP)
+        cells[MOST_CELLS * QUADS + at] =
+            fmax(fmax(cells[at], cells[at + QUADS]), fmax(cells[at + pitch], cells[at + pitch + QUADS]));
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
     for (uint number = item / QUADS; number < count * BINS; number += GROUP / QUADS) {
         const uint roi = number / BINS, bin = number % BINS;
         union { float4 all; float at[4]; } result;
         union { int4 all; int at[4]; } where;
-        pool_bin(cells + quad, strides, plane.y, spans + roi * SPANS, 0, bin, &result.all, &where.all);
+        const local int2 *own = spans + roi * SPANS;
+        if (SQUARES)
+            result.all = largest_by_squares(cells + quad, pitch, own[bin / POOLED_W], own[ROW_SPANS + bin % POOLED_W]);
+        else
+            pool_bin(cells + quad, (int4)(0, 0, pitch, QUADS), plane.y, own, 0, bin, &result.all, &where.all);
         const int at = ((first + roi) * channels + channel) * BINS + bin;
         UNROLL for (int i = 0; i < 4; ++i) {
             if (channel + i >= channels) continue;

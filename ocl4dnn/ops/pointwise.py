@@ -83,6 +83,7 @@ class Pointwise(Op):
             SOURCE_KIND=kinds[1],
             WIDTH=width,
             ROWS=1 if tiled else tile[1],
+            SPREAD=not tiled and tile[1] > 1 and "SCATTERED" not in kinds,
             TILED=tiled,
         )
         count = ceil_div(sizes[0], tile[0]) * ceil_div(sizes[1], tile[1]) * math.prod(sizes[2:])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ocl4dnn.ops.base import Argument, Candidate, Launch, Op
+from ocl4dnn.ops.shares import group_size
 from ocl4dnn.ops.tensor import Tensor, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import specialise
@@ -67,9 +68,8 @@ class ListBest(Op):
 
     def candidates(self, device: Capabilities) -> Iterator[Candidate]:
         if device.is_gpu and 16 * self.kept.shape[1] < device.local_memory:
-            yield Candidate(
-                "gpu_group", partial(self._launches, min(_LISTING_GROUP, device.largest_team, device.max_group_size))
-            )
+            group = group_size(device, min(_LISTING_GROUP, device.largest_team))
+            yield Candidate("gpu_group", partial(self._launches, group))
         yield Candidate("universal", partial(self._launches, 1))
 
     def _launches(self, group: int) -> list[Launch]:

@@ -1,5 +1,6 @@
 """The gradient of a pooling."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,10 +13,12 @@ from ocl4dnn.ops.tensor import Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import Source
 
-_RUN = 4
-_TILE_ROWS = 2
+_WIDE_TILE = 2, 4
+_ROWS_PER_SHARED_ROW = 4
 _MOST_TAPS = 5
-_MOST_REPEATS = 32
+_MOST_REPEATS = 16
+_ALIGNING_PLANES = 32
+"""So many planes fill whole cache lines."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +49,17 @@ class PoolGradient(Following):
         return replace(self.forward, source=self.target, target=self.source, mask=self.mask)
 
     @property
+    def _tile(self) -> tuple[int, int]:
+        """Rows and columns. Where windows lie a cell apart, neighbouring work-items should read neighbours."""
+        rows = _ROWS_PER_SHARED_ROW * min(max(self.forward.rows.span - 1, 1), _MOST_TAPS - 1)
+        return (rows, 1) if self.forward.stride[1] == 1 else _WIDE_TILE
+
+    @property
     def _fits_tiles(self) -> bool:
-        spec, target = self._spec, self.target
-        is_small = spec.is_compact and not (spec.window_varies or spec.is_dilated) and max(spec.kernel) <= _MOST_TAPS
-        is_aligned = target.shape[3] % _RUN == target.offset % _RUN == 0
-        in_whole_strides = _TILE_ROWS % spec.stride[0] == _RUN % spec.stride[1] == 0
+        spec, target, (rows, columns) = self._spec, self.target, self._tile
+        is_small = spec.is_compact and not spec.window_varies and max(spec.kernel) <= _MOST_TAPS
+        is_aligned = target.shape[3] % columns == target.offset % columns == 0
+        in_whole_strides = rows % spec.stride[0] == columns % spec.stride[1] == 0
         return bool(self.mask) and spec.is_planar and is_small and is_aligned and in_whole_strides
 
     def _parts(self, device: Capabilities, fixed: bool, **constants: Any) -> tuple[Source, list[Argument]]:
@@ -66,19 +75,18 @@ class PoolGradient(Following):
 
     def _repeated(self, device: Capabilities) -> list[Launch]:
         planes = self.target.shape[0] * self.target.shape[1]
-        most = min(
-            _MOST_REPEATS // (2 if self.mask else 1), self.target.size // (RESIDENT_ITEMS * device.compute_units)
-        )
+        most = min(_MOST_REPEATS, self.target.size // (RESIDENT_ITEMS * device.compute_units))
         repeats = max(count for count in range(1, max(most, 1) + 1) if planes % count == 0)
-        apart = planes // repeats
-        program, arguments = self._parts(device, True, KIND="REPEATED", WIDTH=1, REPEATS=repeats)
-        count = self.target.size // planes * apart
-        return [per_element(program, "pool_gradient_repeated", [*arguments, apart], count, device)]
+        shape = {"REPEATS": repeats, "APART": math.gcd(planes // repeats, _ALIGNING_PLANES)}
+        if self.forward.adaptive:  # whose windows are counted by the layer, and not by the blob
+            shape |= zip(("OUT_D", "OUT_H", "OUT_W"), self._spec.counts, strict=True)
+        program, arguments = self._parts(device, True, KIND="REPEATED", WIDTH=1, **shape)
+        return [per_element(program, "pool_gradient_repeated", arguments, self.target.size // repeats, device)]
 
     def _tiles(self, device: Capabilities) -> list[Launch]:
-        program, arguments = self._parts(device, True, KIND="TILES", WIDTH=1, ROWS=_TILE_ROWS)
-        rows = self.forward.rows.size
-        count = self.target.size // rows * ceil_div(rows, _TILE_ROWS) // _RUN
+        (rows, columns), height = self._tile, self.forward.rows.size
+        program, arguments = self._parts(device, True, KIND="TILES", WIDTH=columns, ROWS=rows)
+        count = self.target.size // height * ceil_div(height, rows) // columns
         return [per_element(program, "pool_gradient_tiles", arguments, count, device)]
 
     def _pixels(self, device: Capabilities) -> list[Launch]:

@@ -113,6 +113,10 @@ class PoolSpec(Following):
         """The mask as N x C x H x W."""
         return self.mask.transpose(0, 3, 1, 2) if self.mask and self.mask_last else self.mask
 
+    @property
+    def _has_long_axes(self) -> bool:
+        return any((axis.size + 1) * (count + 1) >= 2**32 for axis, count in zip(self.axes, self.counts, strict=True))
+
     def _window(self) -> dict[str, int]:
         pairs = list(zip("DHW", self.axes, strict=True))
         return {f"{name}_{side}": getattr(axis, key) for name, key in _SETTINGS.items() for side, axis in pairs}
@@ -136,6 +140,7 @@ class PoolSpec(Following):
             DEEP=self.is_deep,
             DILATED=self.is_dilated,
             ADAPTIVE=self.adaptive,
+            PRODUCT="ulong" if self.adaptive and self._has_long_axes else "uint",
             **(self._window() if fixed else {}),
             **constants,
         )

@@ -6,13 +6,15 @@ from functools import partial
 from typing import Any
 
 from ocl4dnn.ops.base import Argument, Candidate, Launch, Op, per_element
-from ocl4dnn.ops.roi.bins import Binning, Table
-from ocl4dnn.ops.shares import group_size
+from ocl4dnn.ops.roi.bins import Binning, Geometry, Table
 from ocl4dnn.ops.tensor import Tensor, ceil_div
 from ocl4dnn.runtime.capabilities import Capabilities
-from ocl4dnn.runtime.source import specialise
+from ocl4dnn.runtime.source import Source, specialise
 
 _BAND_CELLS = 3072
+_GROUP, _MASK_GROUP = 512, 384
+"""Through a mask, four of the latter have just enough registers to share a compute unit."""
+_IN_FLIGHT = 5
 
 
 @dataclass(frozen=True)
@@ -32,22 +34,28 @@ class ROIGradient(Op):
         yield Candidate("universal", partial(self._universal, device))
 
     def _teams(self, device: Capabilities) -> list[Launch]:
-        (images, channels, height, width), group = self.target.shape, group_size(device, 512)
-        first, arguments = self._table(device, GROUP=group, BAND_CELLS=_BAND_CELLS)
+        images, channels, height, width = self.target.shape
+        group, in_flight = (_MASK_GROUP, _IN_FLIGHT) if self._is_through_mask else (_GROUP, 1)
+        group = min(group, device.max_group_size)
+        program, first, arguments = self._parts(device, GROUP=group, BAND_CELLS=_BAND_CELLS, IN_FLIGHT=in_flight)
         bands = ceil_div(height, _BAND_CELLS // width)
         arguments.append(ceil_div(height, bands) * width)
         grid = images * channels * group, bands
-        return [first, Launch(first.source, "roi_gradient_teams", arguments, grid, (group, 1))]
+        return [*first, Launch(program, "roi_gradient_teams", arguments, grid, (group, 1))]
 
     def _universal(self, device: Capabilities) -> list[Launch]:
-        (first, arguments), planes = self._table(device), self.target.shape[0] * self.target.shape[1]
+        (program, first, arguments), planes = self._parts(device), self.target.shape[0] * self.target.shape[1]
         if device.is_gpu:
-            return [first, per_element(first.source, "roi_gradient", arguments, planes, device)]
+            return [*first, per_element(program, "roi_gradient", arguments, planes, device)]
         # Lanes that each follow a plane of their own would only be slower.
-        return [first, Launch(first.source, "roi_gradient", arguments, (planes,), (1,))]
+        return [*first, Launch(program, "roi_gradient", arguments, (planes,), (1,))]
 
-    def _table(self, device: Capabilities, **defines: Any) -> tuple[Launch, list[Argument]]:
-        """The launch that fills the table of bins, and the arguments of the one that follows."""
+    @property
+    def _is_through_mask(self) -> bool:
+        return self.found is not None and self.binning.geometry is not Geometry.SINGLE_SAMPLES
+
+    def _parts(self, device: Capabilities, **defines: Any) -> tuple[Source, list[Launch], list[Argument]]:
+        """The program, the launch that fills the table of bins if one is needed, and the arguments of the next."""
         table = Table(self.binning, self.target, self.boxes, None)
         program = specialise(
             "roi_gradient.cl",
@@ -64,5 +72,8 @@ class ROIGradient(Op):
             VECTORS=1,
         )
         arguments: list[Argument] = [self.source, self.found or self.source, self.target, self.target.shape]
-        arguments += [*self.source.shape[:2], *table.tensors]
-        return per_element(program, "roi_table", table.arguments, table.items, device), arguments
+        arguments += [*self.source.shape[:2], self.boxes]
+        if self._is_through_mask:
+            return program, [], [*arguments, self.boxes, self.boxes]
+        first = per_element(program, "roi_table", table.arguments, table.items, device)
+        return program, [first], [*arguments, *table.tensors[1:]]

@@ -21,6 +21,7 @@ _GPU_GROUP = 256
 _GPU_PACK_SIDE = 32
 _CELL_STEP = 512
 _ROIS_PER_GROUP = 80
+"""Twice as many where a group works out squares first."""
 _QUADS = (4, 2, 1)
 _TRIFLING_FEATURES = 1 << 20
 """Copying so few takes less time than a second launch."""
@@ -62,8 +63,10 @@ class ROIPooling(Op):
         universal = Candidate("universal", partial(self._universal, device))
         packed, direct = self._gpu_candidates(device) if device.is_gpu else self._cpu_candidates(device)
         repays = self._repays_packing(device)
-        if (quads := self._local_quads(device)) and (repays or self.source.size < _TRIFLING_FEATURES):
-            yield Candidate("gpu_planes", partial(self._local_planes, device, quads))
+        if repays or self.source.size < _TRIFLING_FEATURES:
+            for name, squares in [("gpu_squares", True)] * (self.is_max and not self.mask) + [("gpu_planes", False)]:
+                if quads := self._local_quads(device, squares):
+                    yield Candidate(name, partial(self._local_planes, device, quads, squares))
         if repays:
             yield from packed + direct
         elif packed or direct:
@@ -147,7 +150,7 @@ class ROIPooling(Op):
         arguments = [*self._pool_arguments(features, table), rois_per_item]
         return [*launches, Launch(program, "roi_pool", arguments, (ceil_div(rois, rois_per_item), blocks), (1, 1))]
 
-    def _local_quads(self, device: Capabilities) -> int:
+    def _local_quads(self, device: Capabilities, squares: bool) -> int:
         """How many times four planes a group can pool from local memory, or 0."""
         (images, channels, height, width), binning = self.source.shape, self.binning
         in_cells = binning.geometry in (Geometry.ROUNDED_CELLS, Geometry.ROUNDED_PIXELS) and self._parts == 1
@@ -155,17 +158,18 @@ class ROIPooling(Op):
         if not (device.is_gpu and in_cells and images == 1 and has_even_rows and self.target.size):
             return 0
         room = min(device.granted_local_memory, device.local_per_item * group_size(device, device.largest_team))
-        room -= 8 * _ROIS_PER_GROUP * binning.spans
-        quad_bytes = 16 * round_up(height * width, _CELL_STEP)
+        room -= 8 * (_ROIS_PER_GROUP << squares) * binning.spans
+        quad_bytes = 16 * (1 + squares) * round_up(height * width, _CELL_STEP)
         return next((quads for quads in _QUADS if quads * quad_bytes < room and 4 * (quads - 1) < channels), 0)
 
-    def _local_planes(self, device: Capabilities, quads: int) -> list[Launch]:
+    def _local_planes(self, device: Capabilities, quads: int, squares: bool) -> list[Launch]:
         (_, channels, height, width), rois = self.source.shape, self.target.shape[0]
         group, blocks = group_size(device, min(512 * quads, device.largest_team)), ceil_div(channels, 4 * quads)
-        at_once = max(4 // quads * device.compute_units // blocks, 1)
-        run = ceil_div(rois, round_up(ceil_div(rois, _ROIS_PER_GROUP), at_once))
-        shape = {"GROUP": group, "MOST_CELLS": round_up(height * width, _CELL_STEP), "MOST_ROIS": _ROIS_PER_GROUP}
-        program = self._program("roi_gpu_planes.cl", self._in_place(), WIDTH=4, VECTORS=1, QUADS=quads, **shape)
+        at_once = max(max(4 // (quads << squares), 1) * device.compute_units // blocks, 1)
+        run = ceil_div(rois, round_up(ceil_div(rois, most_rois := _ROIS_PER_GROUP << squares), at_once))
+        shape = {"GROUP": group, "MOST_CELLS": round_up(height * width, _CELL_STEP), "MOST_ROIS": most_rois}
+        shape |= {"QUADS": quads, "SQUARES": squares}
+        program = self._program("roi_gpu_planes.cl", self._in_place(), WIDTH=4, VECTORS=1, **shape)
         arguments: list[Argument] = [self.source, self.source.strides, channels, (height, width), self.boxes]
         arguments += [self.boxes.strides, rois, run, *self.outputs]
         return [Launch(program, "roi_pool_planes", arguments, (blocks * group, ceil_div(rois, run)), (group, 1))]
