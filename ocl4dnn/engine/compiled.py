@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import pyopencl as cl
@@ -19,6 +19,7 @@ from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.plan import plan
 from ocl4dnn.plan.buffers import share_buffers
+from ocl4dnn.plan.layout import Homes
 from ocl4dnn.plan.resizing import REMEMBERED_SIZES, Resizing
 from ocl4dnn.plan.views import without_dead_ops
 from ocl4dnn.runtime.device import Device
@@ -44,17 +45,23 @@ class CompiledOps:
         kept: Sequence[Storage] = (),
         watched: Sequence[Storage] = (),
         only_watched: bool = False,
+        known: Homes | None = None,
     ) -> None:
         """`kept` storages are planned as if they were external, but lie in the workspace.
 
         `watched` ones follow the external ones in the caller's buffers, and change no bit of any other result.
+        `known` ones are read from their homes, whose buffers come last, and are not computed.
         """
         self._device = device = device if options.winograd else device.posing_as(winograd=False)
         self._on_host: list[tuple[Check | Host, list[Tensor]]] = []
         ops = [part for op in ops for part in self._without_host_work(op)]
         for_host = [tensor.storage for _, tensors in self._on_host for tensor in tensors]
         fixed, memory = {*external, *for_host, *kept}, options.memory(device)
-        ops = plan(ops, fixed, memory, optimize=options.optimize, device=device.capabilities, watched=set(watched))
+        self.homes = dict(known or {})
+        """Where the storages lie that the planner has moved."""
+        external = [*external, *watched, *dict.fromkeys(home.storage for home in self.homes.values())]
+        optimize, capabilities = options.optimize, device.capabilities
+        ops = plan(ops, fixed, memory, optimize=optimize, device=capabilities, watched=set(watched), homes=self.homes)
         if only_watched:
             ops, self._on_host, for_host = without_dead_ops(ops, set(watched)), [], []
         self.needs_host = bool(self._on_host)
@@ -64,7 +71,7 @@ class CompiledOps:
         """Other sizes' ops, by their ids. Sizes share the kernels of the ops that they have in common."""
         self._last_launched: list[object] = [None]
         """The `_serials` of the size whose buffers those kernels have."""
-        self._assemble(bind_ops(ops, device, options.candidate), [*external, *watched], for_host)
+        self._assemble(bind_ops(ops, device, options.candidate), external, for_host)
 
     def _assemble(
         self,
@@ -107,6 +114,15 @@ class CompiledOps:
             return None
         other._launches.seconds = self._launches.seconds
         return other
+
+    def exposing(self, wanted: Iterable[Storage]) -> tuple["CompiledOps", list[Storage]]:
+        """The same kernels, which take further buffers for those of the storages that were in the workspace."""
+        inner = {tensor.storage for bound in self.bound for tensor in bound.op.outputs}
+        inner -= {*self._external, *self._for_host}
+        other, exposed = copy.copy(self), [storage for storage in dict.fromkeys(wanted) if storage in inner]
+        other._assemble(self.bound, self._external + exposed, self._for_host)
+        other._launches.seconds = self._launches.seconds
+        return other, exposed
 
     def resized(self, resizing: Resizing) -> "CompiledOps":
         """The same plan for images of another size. It must not need the host."""

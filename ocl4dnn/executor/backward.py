@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, cast
 
+from ocl4dnn.executor.activations import Activations
 from ocl4dnn.executor.blobs import BlobMemory, Watch
 from ocl4dnn.executor.executor import Executor
-from ocl4dnn.executor.gradient_range import GradientRange, loss_weights, tops_of
-from ocl4dnn.executor.segment import Segment
+from ocl4dnn.executor.gradient_range import GradientNode, GradientRange, loss_weights, tops_of
+from ocl4dnn.executor.segment import Detour, Segment
 from ocl4dnn.executor.wiring import Node, Value
 from ocl4dnn.gradients.derivation import NO_GRADIENT
 from ocl4dnn.layers.base import Layer
@@ -28,6 +29,7 @@ class Backward:
         self._graph, self._store = executor.graph, executor.store
         self._watch = Watch()
         self._segments: OrderedDict[object, tuple[Segment, GradientRange]] = OrderedDict()
+        self._activations: dict[Segment, Activations] = {}
         nodes = self._graph.nodes
         self._readers: dict[Value, list[int]] = {value: [] for node in nodes for value in tops_of(node)}
         for node in nodes:
@@ -128,7 +130,7 @@ class Backward:
             bottoms += [self._memory(value.name).name for value in seeds]
             tops = [self._memory(value.name).name for value in results]
             reads, writes = (tuple(Value(name, 0) for name in side) for side in (bottoms, tops))
-            node = Node(nodes[-1].position, cast(Layer, layer), reads, writes)
+            node = GradientNode(nodes[-1].position, cast(Layer, layer), reads, writes)
             # Gradients are often too small for half precision.
             options = replace(options, precision="fp32" if options.precision == "fp16" else options.precision)
             self._segments[key] = Segment([node], wanted, self._store, options, keeps_inner=True, patient=True), layer
@@ -140,8 +142,20 @@ class Backward:
             if memory.pending:
                 memory.pending(memory)
         segment.forget_last_pass()
+        segment.detour = self._detour(nodes[0])
         segment.run(watched, waits=True)
         owed |= layer.reached
+
+    def _detour(self, first: Node) -> Detour | None:
+        """Asks the forward segment that begins there to leave its values next time. If it did so, they are read."""
+        last_pass, options = self._executor.last_pass, self._executor.options
+        self._activations = {segment: own for segment, own in self._activations.items() if segment in last_pass}
+        forward = next((segment for segment in last_pass if segment.nodes[0] is first), None)
+        if forward is None or options.precision == "fp16":
+            return None
+        own = self._activations.setdefault(forward, Activations(self._store.stream.device))
+        forward.detour = own.leave
+        return own.read if forward.last_detour == own.leave and forward.is_up_to_date else None
 
     def _forward_values(self, nodes: list[Node], entering: list[Value]) -> tuple[list[Node], dict[Value, BlobMemory]]:
         """Where the forward values are that enter a range, and the layers that make those again which are gone."""

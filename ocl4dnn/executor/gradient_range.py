@@ -1,8 +1,9 @@
 """A run of layers backwards, as one layer whose bottoms are data and diffs, and whose tops are diffs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
 
-from ocl4dnn.engine.lowering import Lowering
+from ocl4dnn.engine.lowering import Lowered, Lowering
 from ocl4dnn.executor.wiring import Node, Value
 from ocl4dnn.gradients.derivation import Derivation, GradientLayer
 from ocl4dnn.gradients.tape import everywhere
@@ -22,7 +23,7 @@ def loss_weights(node: Node) -> dict[Value, float]:
 
 
 class GradientRange(GradientLayer):
-    """The forward values that it needs are computed again, so a forward pass keeps nothing for it."""
+    """Its ops compute the forward values again, unless they are compiled with `Activations`."""
 
     def __init__(
         self,
@@ -40,6 +41,7 @@ class GradientRange(GradientLayer):
         self.blobs = [blob for node in (*earlier, *nodes) for blob in node.layer.blobs]
         self.reached: set[Value] = set()
         """The results that any gradient arrives at. It is known once the layer has been lowered."""
+        self.forward_values: dict[Value, Tensor] = {}
 
     def top_shapes(self, bottom: Sequence[Shape], seed: int = 0) -> list[Shape]:
         shapes = dict(zip(self._sources, bottom, strict=False))
@@ -49,11 +51,13 @@ class GradientRange(GradientLayer):
 
     def ops(self, bottom: Sequence[Tensor], top: Sequence[Tensor], position: int = 0) -> list[Op]:
         lowering, derivation = Lowering({}, {}), Derivation()
+        self.forward_values = {}
         for value, tensor in zip(self._sources, bottom, strict=False):
             lowering.replace(str(value), tensor)
         for node in (*self._earlier, *self._nodes):
             names = (list(map(str, side)) for side in (node.bottoms, tops_of(node)))
             lowered = lowering.add(node.layer, node.position, *names)
+            self.forward_values.update(zip(node.tops, lowered.top, strict=False))
             derivation.add(node.layer, lowered, passes_back=node.position >= self._nodes[0].position)
         tensors, tape = lowering.contents, derivation.tape
         for value, gradient in zip(self._seeds, bottom[len(self._sources) :], strict=True):
@@ -66,3 +70,8 @@ class GradientRange(GradientLayer):
         derivation.differentiate()
         self.reached = {value for value in self._results if tape.reaches(tensors[str(value)])}
         return derivation.ops([(tensors[str(value)], into) for value, into in zip(self._results, top, strict=True)])
+
+
+class GradientNode(Node):
+    def values(self, lowered: Lowered) -> Iterable[tuple[Value, Tensor]]:
+        return cast(GradientRange, self.layer).forward_values.items()

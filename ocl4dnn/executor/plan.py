@@ -7,10 +7,11 @@ from ocl4dnn.engine.compiled import CompiledOps
 from ocl4dnn.engine.lowering import Lowering
 from ocl4dnn.engine.stream import Options
 from ocl4dnn.executor.resizer import Resizer
-from ocl4dnn.executor.wiring import Node
+from ocl4dnn.executor.wiring import Node, Value
 from ocl4dnn.ops.base import Origin
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.tensor import Shape, Tensor
+from ocl4dnn.plan.layout import Homes
 from ocl4dnn.plan.resizing import CannotResize, Resizing
 from ocl4dnn.runtime.device import Device
 
@@ -32,8 +33,11 @@ class Plan:
         self._device, self._options, self.source_shapes = device, options, sources
         lowering = Lowering(sources, homes)
         self._writers: dict[str, Origin] = {}
+        self.values: dict[Value, Tensor] = {}
+        """The tensor of each forward value that the ops compute. A resized plan does not know them."""
         for node in nodes:
-            if node.lower(lowering).ops:
+            self.values.update(node.values(lowered := node.lower(lowering)))
+            if lowered.ops:
                 self._writers |= {homes[top.name]: Origin(node.position, node.layer.where) for top in node.tops}
         self.top_shapes = {top.name: lowering.shapes[top.name] for node in nodes for top in node.tops}
         layers = [lowering.layers[node.position] for node in nodes]
@@ -86,29 +90,33 @@ class Plan:
         other._hold({home: resizing.tensor(tensor) for home, tensor in self.sources.items()})
         other._variants = {((), False): compiled.resized(resizing)}
         other.top_shapes, other.layer_tops = {name: shapes[name] for name in self.top_shapes}, layer_tops
-        other.source_shapes, other._resizing, other.can_resize = sources, resizing, False
+        other.source_shapes, other._resizing, other.can_resize, other.values = sources, resizing, False, {}
         return other
 
     def compiled(self, watched: tuple[str, ...], only_watched: bool = False) -> CompiledOps:
         """With `only_watched` it writes neither results nor states, and takes no buffers for them."""
         if (compiled := self._variants.get((watched, only_watched))) is None:
-            if resizing := self._resizing:
-                self._ops, self._resizing = list(map(resizing.op, self._ops)), None
-                self._contents = {home: resizing.tensor(tensor) for home, tensor in self._contents.items()}
-                self._read, self._written = (list(map(resizing.storage, own)) for own in (self._read, self._written))
-            stores = list(map(self._store, watched))
-            compiled = self._variants[watched, only_watched] = CompiledOps(
-                [*self._ops, *stores],
-                self._read if only_watched else self._read + self._written,
-                self._device,
-                self._options,
-                kept=self._written,
-                watched=[op.target.storage for op in stores],
-                only_watched=only_watched,
-            )
+            compiled = self._variants[watched, only_watched] = self.compile(watched, only_watched)
             if len(self._variants) > _MOST_VARIANTS:
                 del self._variants[list(self._variants)[1]]  # the first is what most passes run
         return compiled
+
+    def compile(self, watched: tuple[str, ...], only_watched: bool = False, known: Homes | None = None) -> CompiledOps:
+        if resizing := self._resizing:
+            self._ops, self._resizing = list(map(resizing.op, self._ops)), None
+            self._contents = {home: resizing.tensor(tensor) for home, tensor in self._contents.items()}
+            self._read, self._written = (list(map(resizing.storage, own)) for own in (self._read, self._written))
+        stores = list(map(self._store, watched))
+        return CompiledOps(
+            [*self._ops, *stores],
+            self._read if only_watched else self._read + self._written,
+            self._device,
+            self._options,
+            kept=self._written,
+            watched=[op.target.storage for op in stores],
+            only_watched=only_watched,
+            known=known,
+        )
 
     def _store(self, home: str) -> Pointwise:
         tensor = self._contents[home]

@@ -1,6 +1,6 @@
 """A run of layers that needs the host only at its end, with a plan for each set of input shapes that it meets."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 
 import numpy as np
 
@@ -20,6 +20,9 @@ MOST_PLANS = 32
 PLAIN_PASSES = 2
 """After so many in a row, a plan gets its quicker form."""
 _FEW_SIZES, _SETTLING_PASSES = 2, 20
+
+Detour = Callable[[Plan, tuple[str, ...]], tuple[CompiledOps, list[Buffer]]]
+"""For a plan and its watched blobs, a compiled form with the further buffers that it takes."""
 
 
 class Segment:
@@ -59,6 +62,9 @@ class Segment:
         self._weights: list[Given] = []
         self._last_edit: int | None = None
         self._streak = 0, 0
+        self.detour: Detour | None = None
+        """It stands in for `Plan.compiled` in the next pass alone."""
+        self.last_detour: Detour | None = None
 
     def _trace(self) -> None:
         memories, shaped = self._store.memories, set[str]()
@@ -77,6 +83,14 @@ class Segment:
         for memory in self.sources:
             memory.readers.pop(self.recompute.reader, None)
 
+    @property
+    def is_up_to_date(self) -> bool:
+        """Whether its last pass is the net's, and would give the same again."""
+        shapes = self._store.shapes
+        if not (plan := self.recompute.plan) or any(shapes[name] != own for name, own in plan.source_shapes.items()):
+            return False
+        return self._last_edit == ParamBlob.last_edit or self._weights == [own.constant() for own in self._parameters]
+
     def run(self, watched: Set[BlobMemory], waits: bool) -> None:
         """Launch the kernels, and run the last layer's part on the host if it has one."""
         store, stream, recompute = self._store, self._store.stream, self.recompute
@@ -87,7 +101,9 @@ class Segment:
         if not watched.isdisjoint(self._inner_set):
             lazy = [memory for memory in self._inner if memory not in watched]
             names = tuple(memory.name for memory in self._inner if memory in watched)
-        self.compiled = compiled = self._quickest(plan.compiled(names))
+        self.last_detour, self.detour = (detour := self.detour), None
+        plain, further = detour(plan, names) if detour else (plan.compiled(names), [])
+        self.compiled = compiled = self._quickest(plain)
         sources = [self._source(store.memories[name], nbytes, bool(lazy)) for name, nbytes in plan.source_sizes]
         written = [memory.to_write(plan.size(memory.name)) for memory in results]
         for node, shapes in plan.stateful:
@@ -96,7 +112,7 @@ class Segment:
             written += new
         for name in names:
             written.append(store.memories[name].to_write(plan.size(name)))
-        compiled.launch(stream, sources + written, paced=waits)
+        compiled.launch(stream, sources + written + further, paced=waits)
         recompute.record(plan, sources)
         store.shapes.update(plan.top_shapes)
         for memory in lazy:
@@ -110,7 +126,8 @@ class Segment:
         """Where sizes keep changing, one that comes a few times in a row by chance is not worth a build."""
         last, streak = self._streak
         self._streak = id(plain), (streak := streak + 1 if last == id(plain) else 0)
-        needed = PLAIN_PASSES if len(self._plans) <= _FEW_SIZES and not self._is_patient else _SETTLING_PASSES
+        is_patient = self._is_patient or self.last_detour or len(self._plans) > _FEW_SIZES
+        needed = _SETTLING_PASSES if is_patient else PLAIN_PASSES
         return plain.quicker(self._store.stream, may_build=streak >= needed)
 
     def _source(self, memory: BlobMemory, nbytes: int, is_read_later: bool) -> Buffer:
@@ -129,7 +146,7 @@ class Segment:
             sources, models = dict(zip(self._reads, key, strict=True)), self._plans.values()
             with store.blaming_inputs():
                 model = next((own for own in reversed(models) if own.can_resize), None)
-                plan = (model and model.resized(sources)) or self._new_plan(sources)
+                plan = (model and not self.detour and model.resized(sources)) or self._new_plan(sources)
             if len(self._plans) >= MOST_PLANS:
                 # A program that goes round one size too many would always find the least recently used one gone.
                 spare = [other for other, own in self._plans.items() if own is not model]

@@ -1,7 +1,7 @@
 """Layers joined by the names of their blobs, with the shapes that follow. Needs no device."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from ocl4dnn.layers import registry
 from ocl4dnn.layers.base import Layer
 from ocl4dnn.layers.inputs import InputLayer
 from ocl4dnn.model import LayerSpec, NetSpec, quoted, suggestion
-from ocl4dnn.ops.tensor import Shape
+from ocl4dnn.ops.tensor import Shape, Tensor
 
 
 class Value(NamedTuple):
@@ -45,6 +45,10 @@ class Node:
     def lower(self, lowering: Lowering) -> Lowered:
         bottoms, tops = ([value.name for value in side] for side in (self.bottoms, self.tops))
         return lowering.add(self.layer, self.position, bottoms, tops)
+
+    def values(self, lowered: Lowered) -> Iterable[tuple[Value, Tensor]]:
+        """The forward values that its ops compute, just after it was lowered."""
+        return zip(self.tops, lowered.top, strict=True)
 
 
 class Graph:

@@ -7,9 +7,9 @@ from ocl4dnn.ops.tensor import Storage
 from ocl4dnn.plan.constants import fold_constant_copies
 from ocl4dnn.plan.fusion import fuse
 from ocl4dnn.plan.launches import join_launches
-from ocl4dnn.plan.layout import Memory, lay_out
+from ocl4dnn.plan.layout import Homes, Memory, lay_out
 from ocl4dnn.plan.positions import storages_of_positions
-from ocl4dnn.plan.views import copies_to_views, without_dead_ops
+from ocl4dnn.plan.views import copies_to_views, without_dead_ops, without_writes
 from ocl4dnn.plan.zeros import mark_rectified
 from ocl4dnn.runtime.capabilities import Capabilities
 
@@ -22,12 +22,18 @@ def plan(
     optimize: bool,
     device: Capabilities | None = None,
     watched: Set[Storage] = frozenset(),
+    homes: Homes | None = None,
 ) -> list[Op]:
     """Ops that kernels can run, with the same effect on the external storages, whose layout is left alone.
 
     Every decision is made as if nothing were `watched`. What those storages still need follows at the end, unfused,
     so a value has the same bits whichever others are watched.
+
+    The storages in `homes` have their values there already. Those that the ops give a new layout are added to it.
     """
+    homes = {} if homes is None else homes
+    if homes:
+        ops, external = without_writes(ops, homes.keys()), external | homes.keys()
     main = without_dead_ops(ops, external)
     if optimize:
         main = fold_constant_copies(copies_to_views(main, external), external)
@@ -38,7 +44,7 @@ def plan(
     extra = _still_needed(ops, main, watched)
     if extra and memory.dtype == "float16":
         exact |= storages_of_positions(ops) & _written(extra)
-    main, extra = lay_out(main, extra, external | watched, exact, memory, nest_all=optimize)
+    main, extra = lay_out(main, extra, external | watched, exact, memory, homes, nest_all=optimize)
     if optimize and device and device.is_gpu:
         apart, main = main, join_launches(main, external, device)
         extra = _still_needed([*apart, *extra], main, watched)

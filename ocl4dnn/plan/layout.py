@@ -39,18 +39,24 @@ class Memory:
 
 
 def lay_out(
-    main: Sequence[Op], extra: Sequence[Op], external: Set[Storage], exact: Set[Storage], memory: Memory, nest_all: bool
+    main: Sequence[Op],
+    extra: Sequence[Op],
+    external: Set[Storage],
+    exact: Set[Storage],
+    memory: Memory,
+    homes: Homes,
+    nest_all: bool,
 ) -> tuple[list[Op], list[Op]]:
     """The `extra` ops follow the main ones and have no say in their layout.
 
-    The `exact` storages keep their type, unless a convolution writes them.
+    The `exact` storages keep their type, unless a convolution writes them. The new homes are added to `homes`.
     """
     ops = [*main, *extra]
     writers: defaultdict[Storage, list[Op]] = defaultdict(list)
     for op in ops:
         for tensor in op.outputs:
             writers[tensor.storage].append(op)
-    homes = _channels_last_homes(ops, external, exact, writers, memory)
+    _add_channels_last_homes(ops, external, exact, writers, homes, memory)
     remaining = _nest(main, external, writers, homes, memory, nest_all)
     placer = _Placer(homes, memory)
     return placer.place(remaining), placer.place(extra)
@@ -61,10 +67,14 @@ def _at_home(tensor: Tensor, homes: Homes) -> Tensor | None:
     return tensor.through(home) if home else tensor
 
 
-def _channels_last_homes(
-    ops: Sequence[Op], external: Set[Storage], exact: Set[Storage], writers: dict[Storage, list[Op]], memory: Memory
-) -> Homes:
-    homes: Homes = {}
+def _add_channels_last_homes(
+    ops: Sequence[Op],
+    external: Set[Storage],
+    exact: Set[Storage],
+    writers: dict[Storage, list[Op]],
+    homes: Homes,
+    memory: Memory,
+) -> None:
     for op in ops:
         if not isinstance(op, Convolution | Following | Pointwise):
             continue
@@ -78,7 +88,6 @@ def _channels_last_homes(
                     homes[storage] = home
         elif target.is_whole and (isinstance(op, Convolution) or _follows(op, homes)):
             homes[storage] = memory.new(target.shape)
-    return homes
 
 
 def _follows(op: Following, homes: Homes) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence, Set
+from dataclasses import replace
 
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.pointwise import Pointwise
@@ -28,6 +29,16 @@ def without_dead_ops(ops: Sequence[Op], external: Set[Storage]) -> list[Op]:
             needed.update(tensor.storage for tensor in op.inputs)
             live.append(op)
     return live[::-1]
+
+
+def without_writes(ops: Sequence[Op], storages: Set[Storage]) -> list[Op]:
+    """Ops that write these storages write others in their place, which nobody reads."""
+
+    def diverted(tensor: Tensor) -> Tensor:
+        old = tensor.storage
+        return replace(tensor, storage=Storage(old.shape, old.dtype)) if old in storages else tensor
+
+    return [op.map_tensors(lambda tensor: tensor, diverted) for op in ops]
 
 
 def copies_to_views(ops: Sequence[Op], external: Set[Storage]) -> list[Op]:

@@ -312,6 +312,19 @@ def test_a_repeated_call_notices_every_change_of_form(queue, with_out):
     np.testing.assert_array_equal(x.get()[:4], big[3::-1])
 
 
+def test_large_arrays_that_come_again_are_looked_at_again(pool):
+    memory = np.concatenate([random(2, 4, 64, 64).ravel(), np.zeros(16384, np.float32)])
+    x, out, other = memory[:32768].reshape(2, 4, 64, 64), memory[-8192:].reshape(2, 4, 32, 32), random(2, 4, 64, 64)
+    for source in (x, x, other, x, x.transpose(0, 1, 3, 2), x):
+        source *= -1
+        np.testing.assert_array_equal(pool(source, out=out), pooled(source))
+        np.testing.assert_array_equal(pool(source), pooled(source))
+    assert_close(pool(x, out=out.transpose(0, 1, 3, 2)), pooled(x))
+    out.flags.writeable = False
+    with pytest.raises(ocl4dnn.Error, match="read-only"):
+        pool(x, out=out)
+
+
 def test_boxes_on_the_device_are_checked_on_every_call(queue):
     layer, x = ROIPool(pooled_h=1, pooled_w=1), to_device(queue, X)
     rois = np.array([[1, 0, 0, 9, 9], [2, 0, 0, 9, 9]], np.float32)

@@ -8,6 +8,8 @@ from PIL import Image
 import ocl4dnn
 from ocl4dnn import plugins
 from ocl4dnn.cli import main
+from ocl4dnn.net import executor_of
+from ocl4dnn.runtime.discovery import open_device
 from tests.harness import assert_close, input_layer, make_net, random
 from tests.layers.helpers import text_of
 from tests.layers.samples import SAMPLES, SPECIAL
@@ -166,3 +168,61 @@ def test_saliency_is_brightest_at_the_shape(tmp_path):
         red = np.asarray(drawn, float)[:, : drawn.height, 0]
     rows, columns = (size // 4 for size in red.shape)
     assert red[rows:-rows, columns:-columns].mean() > 1.3 * red.mean()
+
+
+LOOPED = (
+    input_layer("data", 2, 3, 12, 10)
+    + text_of("Convolution", "convolution_param { num_output: 16 kernel_size: 3 pad: 1 }", ["data"], ["a"], "a")
+    + text_of("ReLU", "", ["a"], ["a"], "relu")
+    + text_of("Convolution", "convolution_param { num_output: 5 kernel_size: 1 }", ["a"], ["b"], "b")
+    + text_of("Concat", "", ["a", "b"], ["both"], "both")
+    + text_of("Pooling", "pooling_param { kernel_size: 2 stride: 2 }", ["both"], ["pool"], "pool")
+    + text_of("Flatten", "", ["pool"], ["flat"], "flat")
+    + text_of("TanH", "", ["flat"], ["out"], "out")
+)
+
+
+def looped_net(**options):
+    net = make_net(LOOPED, **options)
+    for index, blob in enumerate(net.params["a"] + net.params["b"]):
+        blob.data[...] = random(*blob.shape, seed=index) / 3
+    return net
+
+
+def forward_convolutions(net):
+    """How many that read the three channels of `data` the last backward pass ran."""
+    segment, _ = next(reversed(executor_of(net).backward._segments.values()))
+    return sum(hasattr(own.op, "weights") and own.op.source.shape[1] == 3 for own in segment.compiled.bound)
+
+
+@pytest.mark.parametrize("is_gpu", [False, True])
+def test_in_a_loop_the_forward_pass_leaves_its_values(is_gpu):
+    device = open_device().posing_as(is_gpu=True, vector_width=4) if is_gpu else open_device()
+    net = looped_net(device=device)
+    for turn, height in enumerate([12, 12, 12, 8, 8, 12]):
+        x, fresh = random(2, 3, height, 10, seed=turn), looped_net(device=device)
+        np.testing.assert_array_equal(net.forward(data=x)["out"], fresh.forward(data=x)["out"])
+        assert_close(net.backward(out=1)["data"], fresh.backward(out=1)["data"], 1e-6)
+        assert forward_convolutions(net) == (turn == 0)
+        net.forward(data=-x)
+        assert_close(net.blobs["a"].diff, fresh.blobs["a"].diff, 1e-6)
+        net.backward(out=1)
+
+
+@pytest.mark.parametrize("between", ["another forward pass", "an edited weight", "a pass from an inner blob"])
+def test_values_that_are_out_of_date_are_not_read(between):
+    gradients = []
+    for earlier_turns in (0, 2):
+        net = looped_net()
+        for _ in range(earlier_turns):
+            net.forward(data=random(2, 3, 12, 10))
+            net.backward(out=1)
+        net.forward(data=random(2, 3, 12, 10, seed=1))
+        if between == "another forward pass":
+            net.forward(data=random(2, 3, 12, 10, seed=2))
+        elif between == "an edited weight":
+            net.params["a"][1].data[...] -= 0.5
+        else:
+            net.forward(start="b", a=random(2, 16, 12, 10))
+        gradients.append(net.backward(out=1)["data"])
+    assert_close(*gradients, 1e-6)

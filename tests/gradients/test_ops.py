@@ -84,6 +84,7 @@ def test_the_table_of_derivatives(function):
         ({"kernel_size": (3, 2), "pad": (0, 1), "pad_end": (2, 0)}, (1, 2, 4, 5)),
         ({"kernel_size": 1, "stride": 2}, (1, 2, 4, 6)),
         ({"kernel_size": 2, "dilation": 2, "stride": (1, 2), "pad": 1}, (1, 4, 5, 6)),
+        ({"kernel_size": 3, "dilation": 2, "pad": 2}, (1, 1, 18, 5)),
         ({"output_size": (3, 7)}, (1, 2, 8, 5)),
         ({"global_pooling": True}, (2, 16, 3, 2)),
         ({"kernel_size": 3, "stride": (2, 1), "pad": (1, 2)}, (2, 1, 5, 8)),
@@ -160,7 +161,7 @@ def spread_by_teams(shape, rois, top_diff):
 
 @pytest.mark.parametrize("size", [1e-30, 1.0, 1e30])
 def test_many_regions_on_a_large_plane(size):
-    shape = (2, 2, 70, 90)  # of several bands, and with several batches of bins
+    shape = (2, 2, 70, 90)  # of several bands
     got, want = spread_by_teams(shape, boxes(400, shape), size * random(400, 2, 7, 7))
     assert_close(got, want, 2e-6)
 
@@ -169,6 +170,14 @@ def test_whole_numbers_do_not_overflow_when_all_bins_meet_in_one_cell():
     top_diff = np.full((400, 2, 7, 7), np.nextafter(np.float32(2), 0))
     got, _ = spread_by_teams((2, 2, 4, 4), np.float32([[1, 2, 2, 2, 2]] * 400), top_diff)
     assert_close(got[1, :, 2, 2], top_diff.sum(axis=(0, 2, 3), dtype=float), 1e-6)
+
+
+@pytest.mark.parametrize("others", [0.0, 1e-12, 1e-3])
+def test_one_large_gradient_among_small_ones(others):
+    shape, top_diff = (2, 2, 9, 9), others * random(200, 2, 7, 7)
+    top_diff[177, :, 3, 4] = 5  # which a sample of them does not meet
+    got, want = spread_by_teams(shape, boxes(200, shape), top_diff)
+    assert_close(got, want, 1e-6)
 
 
 def test_an_infinite_gradient_reaches_its_cell_alone():

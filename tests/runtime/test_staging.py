@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 
@@ -37,6 +39,26 @@ def test_values_arrive_from_the_first_on(shape):
 def test_a_failed_copy_is_raised_by_the_wait():
     with pytest.raises(TypeError):
         Filling(np.empty(9, np.float32), np.ones(9, complex)).wait()
+
+
+def test_a_piece_whose_copy_was_interrupted_is_copied_by_the_next_wait(monkeypatch):
+    copy, waiting = np.copyto, threading.current_thread()
+    interrupted = threading.Event()
+
+    def copy_or_stop(target, values):
+        if threading.current_thread() is waiting and not interrupted.is_set():
+            interrupted.set()
+            raise KeyboardInterrupt
+        interrupted.wait()
+        copy(target, values)
+
+    monkeypatch.setattr(np, "copyto", copy_or_stop)
+    target, values = np.zeros(4_000_000, np.float32), np.arange(4_000_000, dtype=np.float32)
+    filling = Filling(target, values)
+    with pytest.raises(KeyboardInterrupt):
+        filling.wait()
+    filling.wait()
+    assert (target == values).all()
 
 
 def test_values_that_overlap_the_target_are_left_to_one_thread(monkeypatch):
