@@ -176,7 +176,8 @@ def test_whole_numbers_do_not_overflow_when_all_bins_meet_in_one_cell():
 def test_one_large_gradient_among_small_ones(others):
     shape, top_diff = (2, 2, 9, 9), others * random(200, 2, 7, 7)
     top_diff[177, :, 3, 4] = 5  # which a sample of them does not meet
-    got, want = spread_by_teams(shape, boxes(200, shape), top_diff)
+    got, want = spread_by_teams(shape, np.float32([[0, 0, 0, 8, 8]] * 200), top_diff)
+    assert np.count_nonzero(want > 4) == 2
     assert_close(got, want, 1e-6)
 
 
