@@ -4,6 +4,13 @@
 #include "common.h"
 #include "generated.h"
 
+#ifdef FLOORED  // a ReLU, or with a `least` of minus infinity, nothing
+#define EPILOGUE_PARAMS , float least
+#define EPILOGUE_ARGS , least
+#define EPILOGUE(value, pixel, channel) at_least(value, least)
+INLINE VECTOR(EPILOGUE_WIDTH) at_least(VECTOR(EPILOGUE_WIDTH) x, float least) { return x < least ? least : x; }
+#else
+
 // How far an operand moves with the pixel.
 #define PER_CHANNEL 0
 #define PER_PIXEL 1
@@ -20,3 +27,4 @@
 INLINE VECTOR(EPILOGUE_WIDTH) apply_epilogue(VECTOR(EPILOGUE_WIDTH) x, int pixel, int channel EPILOGUE_PARAMS) {
     return PASTE(steps, EPILOGUE_WIDTH)(x EACH_OPERAND(READ_OPERAND));
 }
+#endif

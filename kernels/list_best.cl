@@ -21,8 +21,7 @@ INLINE int rows_above(const global float *rows, int depth, uint bound) {
     return count;
 }
 
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void list_best(TENSOR(const float, kept), int depth,
-                                                                         TENSOR(float, target), int most) {
+RANKING_KERNEL void list_best(TENSOR(const float, kept), int depth, TENSOR(float, target), int most) {
     SHARED int counts[ALL_TRIALS + 1], ends[CLASSES], ties[CLASSES];
     const int image = get_group_id(0);
     kept += kept_offset + image * CLASSES * depth * KEPT_ROW;

@@ -2,11 +2,13 @@
 #include "common.h"
 
 #if GROUP == 1
+#define RANKING_KERNEL CPU_KERNEL
 #define SHARED private
 #define SYNC()
 #define ADD(counter, value) (*(counter) += (value))
 #define CLAIM(counter) ((*(counter))++)
 #else
+#define RANKING_KERNEL kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 #define SHARED local
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define ADD(counter, value) atomic_add(counter, value)

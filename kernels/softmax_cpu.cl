@@ -1,10 +1,14 @@
 // Softmax on a CPU. A work-item owns `count` consecutive lines.
-// Constants: those of softmax.h and writer.h, and
+// Constants: those of softmax.h and writer.h; KERNEL, the one to build; and
 // ROOM, the vectors that a work-item may keep between its passes, a multiple of SEGMENT.
 #include "softmax.h"
 #define TYPE SOURCE_TYPE
 #include "transpose.h"
 #include "writer.h"
+
+#define SOFTMAX_ROWS 0
+#define SOFTMAX_COLUMNS 1
+#define SOFTMAX_GATHERED 2
 
 #define SEGMENT 64  // vectors that are summed apart, so that a long sum loses less
 #define SHORT_ROW 128
@@ -25,12 +29,6 @@ INLINE void exponentials(const floats *x, floats *powers, int count) {
     EACH_OF(count) powers[i] *= as_floats(as_uints(rounded[i]) << 23);
 }
 
-INLINE floats exponential(floats x) {
-    floats power;
-    exponentials(&x, &power, 1);
-    return power;
-}
-
 // What a line's terms add up to.
 typedef struct {
     floats sum, ties;
@@ -47,6 +45,29 @@ INLINE void raise_some(floats *values, int count, floats most, Totals *totals) {
         if (LOG) totals->ties += TIE(shifted[i]);
     }
 }
+
+// Turns `length` vectors, with a line in each lane, into what is kept of them, and gives the lines' factors.
+INLINE floats raise_lanes(floats *values, int length) {
+    floats most = -INFINITY;
+    for (int i = 0; i < length; ++i) most = GREATER(values[i], most);
+    Totals totals = {0.0f, 0.0f};
+    for (int start = 0; start < length; start += SEGMENT) {
+        const int end = LESSER(start + SEGMENT, length);
+        Totals part = {0.0f, totals.ties};
+        int at = start;
+        for (; at + TOGETHER <= end; at += TOGETHER) raise_some(values + at, TOGETHER, most, &part);
+        for (; at < end; ++at) raise_some(values + at, 1, most, &part);
+        totals.sum += part.sum, totals.ties = part.ties;
+    }
+    return FACTOR(totals.sum, totals.ties);
+}
+
+INLINE void softmax_lanes(floats *values, int length) {
+    const floats factor = raise_lanes(values, length);
+    for (int i = 0; i < length; ++i) values[i] = FINISH(values[i], factor);
+}
+
+#if KERNEL == SOFTMAX_ROWS
 
 INLINE float greatest_in_row(const global SOURCE_TYPE *row, int vectors, floats head) {
     floats most = GREATER(head, -INFINITY), other = most;
@@ -131,26 +152,7 @@ CPU_KERNEL void softmax_rows(SOFTMAX_ARGUMENTS, int count, int past_cache) {
     close_writer(&writer);
 }
 
-// Turns `length` vectors, with a line in each lane, into what is kept of them, and gives the lines' factors.
-INLINE floats raise_lanes(floats *values, int length) {
-    floats most = -INFINITY;
-    for (int i = 0; i < length; ++i) most = GREATER(values[i], most);
-    Totals totals = {0.0f, 0.0f};
-    for (int start = 0; start < length; start += SEGMENT) {
-        const int end = LESSER(start + SEGMENT, length);
-        Totals part = {0.0f, totals.ties};
-        int at = start;
-        for (; at + TOGETHER <= end; at += TOGETHER) raise_some(values + at, TOGETHER, most, &part);
-        for (; at < end; ++at) raise_some(values + at, 1, most, &part);
-        totals.sum += part.sum, totals.ties = part.ties;
-    }
-    return FACTOR(totals.sum, totals.ties);
-}
-
-INLINE void softmax_lanes(floats *values, int length) {
-    const floats factor = raise_lanes(values, length);
-    for (int i = 0; i < length; ++i) values[i] = FINISH(values[i], factor);
-}
+#elif KERNEL == SOFTMAX_COLUMNS
 
 // For an INNER of at least WIDTH, whose lines lie side by side. A work-item owns `count` vectors of lines, for which
 // LENGTH + 1 rows fit in the room. The last vector may overlap the one before, so a work-item owns both.
@@ -182,6 +184,8 @@ CPU_KERNEL void softmax_columns(SOFTMAX_ARGUMENTS, int count, int past_cache) {
                 STORE(TARGET_TYPE, WIDTH, FINISH(kept[v * LENGTH + i], factors[v]), row + LESSER(v * WIDTH, last));
     }
 }
+
+#else
 
 // Turns WIDTH lines into their results. They are rows of the target, or else lie side by side in it.
 // In the source they begin `apart` elements from each other. Unless that is 1, they are rows with four more to read.
@@ -233,11 +237,13 @@ CPU_KERNEL void softmax_gathered(SOFTMAX_ARGUMENTS, int count, int past_cache) {
             sources[lane] = SOURCE_OF(own), targets[lane] = TARGET_OF(own);
         }
         for (int i = 0; i < LENGTH; ++i)
-            UNROLL for (int lane = 0; lane < WIDTH; ++lane)
+            _Pragma("nounroll") for (int lane = 0; lane < WIDTH; ++lane)
                 ((float *)(values + i))[lane] = LOAD(SOURCE_TYPE, 1, source + sources[lane] + i * STEP);
         softmax_lanes(values, LENGTH);
         for (int i = 0; i < LENGTH; ++i)
-            UNROLL for (int lane = 0; lane < WIDTH; ++lane)
+            _Pragma("nounroll") for (int lane = 0; lane < WIDTH; ++lane)
                 STORE(TARGET_TYPE, 1, ((float *)(values + i))[lane], target + targets[lane] + i * INNER);
     }
 }
+
+#endif

@@ -188,11 +188,7 @@ INLINE int thin_out(SHARED Batch *batch, int size, int room, float *threshold, f
 }
 #endif
 
-#if GROUP == 1
-CPU_KERNEL
-#else
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-#endif
+RANKING_KERNEL
 void suppress(TENSOR(const float, scores), int count, int classes, TENSOR(const float, boxes), int box_sets,
               int box_size, global float *target, int target_offset, int most_kept, global ulong *keys,
               int keys_offset, int keys_per_list, int skipped_class, int most_ranked, float least_score,

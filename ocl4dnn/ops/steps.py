@@ -1,11 +1,12 @@
 """Chains of elementwise steps, which run as a kernel of their own or as the epilogue of another."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from ocl4dnn.ops.base import Argument
 from ocl4dnn.ops.constant import Constant, zero_padded
-from ocl4dnn.ops.functions import Function
+from ocl4dnn.ops.functions import RELU, Function
 from ocl4dnn.ops.tensor import Tensor
 from ocl4dnn.runtime.source import float_literal
 
@@ -95,11 +96,14 @@ def _function(function: str, steps: Sequence[Step], tensor_count: int, width: in
     return "\n".join([*lines, "    return x;", "}"])
 
 
-def epilogue(steps: Sequence[Step], width: int) -> tuple[str, list[Argument]]:
+def epilogue(steps: Sequence[Step], width: int, *, shares_program: bool = False) -> tuple[str, list[Argument]]:
     """The generated code and the trailing arguments of a kernel that includes `epilogue.h`.
 
-    Each tensor operand is a per-channel constant, or channels-last in vectors of `width`.
+    Each tensor operand is a per-channel constant, or channels-last in vectors of `width`. Most nets have a ReLU
+    after some convolutions and nothing after others. With `shares_program` one build serves both.
     """
+    if shares_program and all(step.function is RELU for step in steps):
+        return f"#define EPILOGUE_WIDTH {width}\n#define FLOORED", [0.0 if steps else -math.inf]
     kinds: list[str] = []
     arguments: list[Argument] = []
     for operand in operand_tensors(steps):

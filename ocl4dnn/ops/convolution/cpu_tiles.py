@@ -83,7 +83,7 @@ def program_for(
     file: str, op: ConvolutionSpec, device: Capabilities, geometry: tuple[Shape, ...], defines: dict[str, Any]
 ) -> tuple[Source, list[Argument]]:
     """`geometry` is the window, stride and dilation, or empty if the kernel takes them as arguments."""
-    generated, operands = epilogue(op.steps, device.vector_width)
+    generated, operands = epilogue(op.steps, device.vector_width, shares_program=True)
     return _source(file, generated, geometry, device.vector_width, op.target.ctype, **defines), operands
 
 

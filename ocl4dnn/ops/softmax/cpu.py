@@ -1,4 +1,4 @@
-"""Softmax kernels for CPU vector units. One program holds them all, so no shape calls for another."""
+"""Softmax kernels for CPU vector units."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -41,7 +41,8 @@ def _vectors_in_room(lines: Lines, device: Capabilities) -> int:
 
 
 def _launches(lines: Lines, device: Capabilities, kernel: str, share: int, items: int) -> list[Launch]:
-    source = lines.program("softmax_cpu.cl", WIDTH=device.vector_width, ROOM=_room(device), CACHE_HINTS=device.prefetch)
+    constants = {"WIDTH": device.vector_width, "ROOM": _room(device), "CACHE_HINTS": device.prefetch}
+    source = lines.program("softmax_cpu.cl", KERNEL=kernel.upper(), **constants)
     arguments = [*lines.arguments(), share, outgrows_cache(lines.source, lines.target)]
     return [Launch(source, kernel, arguments, (items,), (1,))]
 
