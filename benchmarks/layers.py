@@ -7,8 +7,10 @@ import argparse
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pyopencl.array
@@ -20,6 +22,7 @@ from benchmarks.layer_yardsticks import BARE_LAUNCH, ON_NUMPY, WAITED_LAUNCH, Ya
 from ocl4dnn.layers import ROIPool
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.runtime.launches import LaunchList
 from tests.harness import assert_close
 
 OURS, HALF, LAST, GRID, LATER = "ocl4dnn", "fp16", "NHWC", "Fixed grid", "Checked later"
@@ -97,8 +100,11 @@ def measure(work: Work, device: Device, yardsticks: Yardsticks, rounds: int) -> 
     return race(contestants | others, rounds), nbytes
 
 
-def backward_share(work: Work, device: Device, yardsticks: Yardsticks, rounds: int) -> float:
-    """The bytes in a second that the gradient moves when it is given the forward results that it needs."""
+def backward_rates(work: Work, device: Device, yardsticks: Yardsticks, rounds: int) -> list[float]:
+    """The bytes in a second that the gradient moves when it is given the forward results that it needs.
+
+    The first figure is for whole calls. On a GPU the second is for their kernels, launched again and again.
+    """
     layer, queue = replace(work, mask=work.kind == "MAX").layer(yardsticks.queue), yardsticks.queue
     if work.kind == "ROI MAX":
         layer = ROIPool(pooled_h=BINS, pooled_w=BINS, spatial_scale=SCALE, mask=True, check="later", device=queue)
@@ -111,9 +117,13 @@ def backward_share(work: Work, device: Device, yardsticks: Yardsticks, rounds: i
             float((x.get() if device.capabilities.is_gpu else x).sum(dtype=float)) for x in (top_diff, out)
         )
         assert work.pad or abs(total - spread) <= 1e-3 * top_diff.size**0.5 + 1e-2 * abs(total), work.name
-    contestant = Contestant(lambda: layer.backward(top_diff, *arrays, top=top, out=out), lambda: out, queue.finish)
+    call = partial(layer.backward, top_diff, *arrays, top=top, out=out)
+    with mock.patch.object(LaunchList, "enqueue", autospec=True, side_effect=LaunchList.enqueue) as enqueue:
+        call(), call()
+    runs = [call, *([partial(enqueue.call_args.args[0].enqueue, queue, 0)] if device.capabilities.is_gpu else [])]
     moved = sum(x.nbytes for x in (top_diff, *mask, out)) + out.nbytes * (work.kind == "Softmax")
-    return moved / race({OURS: contestant}, rounds)[OURS]
+    times = race({str(at): Contestant(run, lambda: out, queue.finish) for at, run in enumerate(runs)}, rounds)
+    return [moved / seconds for seconds in times.values()]
 
 
 def print_row(cells: Sequence[Any]) -> None:
@@ -154,7 +164,8 @@ def main() -> None:
     works = [work for work in table(gpu=on_gpu, odd=options.odd) if options.only in work.name]
     if options.backward:
         for work in (work for work in works if work.dtype == "float32"):
-            print_row([work.name, f"{backward_share(work, device, yardsticks, options.rounds) / bandwidth:.0%}"])
+            rates = backward_rates(work, device, yardsticks, options.rounds)
+            print_row([work.name, *(f"{rate / bandwidth:.0%}" for rate in rates)])
         return
     columns = [OURS, *(GPU_PEERS if on_gpu else CPU_PEERS), HALF, LAST, GRID, *([LATER] if on_gpu else [IN_NET, FED])]
     print_row(["Work", "Speed-up", "Of copy", *columns])
