@@ -1,7 +1,7 @@
 // What all pooling kernels share: their arguments, and the arithmetic of each method on WIDTH windows at once.
-// Constants: TYPE, BYTES, WIDTH, METHOD, POWER, DIVISOR, MASK, MASK_TYPE, ON_GPU, CROSSES (whether a window may leave the
-// plane), DEEP (it has a third axis), DILATED, ADAPTIVE and its PRODUCT, a type for a cell's number times a window's.
-// The window's settings and the OUT sizes below are constants too, or else come from the arguments.
+// Constants: TYPE, BYTES, WIDTH, METHOD, POWER, DIVISOR, RECTIFIES, MASK, MASK_TYPE, ON_GPU, CROSSES (whether a window
+// may leave the plane), DEEP (it has a third axis), DILATED, ADAPTIVE, and PRODUCT, a type for a cell's number times a
+// window's. The window's settings and the OUT sizes below are constants too, or else come from the arguments.
 // A KERNEL is a window's span, with its gaps.
 #define POOL_MAX 1
 #define POOL_AVE 2
@@ -119,7 +119,7 @@ INLINE floats rounded_mean(floats total, floats share) {
 }
 
 // `share` is one over the divisor. Only MAX and AVE run on bytes.
-INLINE floats result(Pooled pooled, floats share) {
+INLINE floats finished(Pooled pooled, floats share) {
     if (METHOD == POOL_AVE) return BYTES ? rounded_mean(pooled.total, share) : pooled.total * share;
     if (METHOD == POOL_STOCHASTIC) return pooled.total / (FLT_MIN + pooled.weight);
     if (METHOD != POOL_MAX) {
@@ -132,6 +132,11 @@ INLINE floats result(Pooled pooled, floats share) {
 #else
     return pooled.total;
 #endif
+}
+
+INLINE floats result(Pooled pooled, floats share) {
+    const floats value = finished(pooled, share);
+    return RECTIFIES ? GREATER(0.0f, value) : value;
 }
 
 #define INSIDE(at, size) ((uint)(at) < (uint)(size))

@@ -8,8 +8,9 @@ import numpy as np
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Array, Constant, Derived
 from ocl4dnn.ops.convolution import Convolution
-from ocl4dnn.ops.functions import ADD, AFFINE, MULTIPLY
+from ocl4dnn.ops.functions import ADD, AFFINE, MULTIPLY, RELU
 from ocl4dnn.ops.pointwise import Pointwise
+from ocl4dnn.ops.pool import Pool
 from ocl4dnn.ops.steps import MOST_OPERANDS, Step, channel_constant, operand_tensors
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.plan.views import reads_by_storage
@@ -31,7 +32,7 @@ def fuse(ops: Sequence[Op], external: Set[Storage]) -> list[Op]:
                     op = merged
                     break
         fused[position] = op
-        if isinstance(op, Pointwise | Convolution) and op.target.is_whole:
+        if isinstance(op, Pointwise | Convolution | Pool) and op.target.is_whole:
             storage = op.target.storage
             if storage not in external and len(reads[storage]) == 1:
                 producers[storage] = position
@@ -48,10 +49,15 @@ def _orders(op: Pointwise) -> list[Pointwise]:
 
 
 def _merge(producer: Op, consumer: Pointwise) -> Op | None:
-    assert isinstance(producer, Pointwise | Convolution)
+    assert isinstance(producer, Pointwise | Convolution | Pool)
     shape = producer.target.shape
     if not consumer.source.is_whole or consumer.target.dtype != producer.target.dtype:
         return None
+    origins = producer.origins + consumer.origins
+    if isinstance(producer, Pool):  # whose kernels have no epilogue, but some nets pool before their ReLU
+        if producer.mask or consumer.steps != (Step(RELU),) or not consumer.target.is_whole:
+            return None
+        return replace(producer, target=consumer.target.reshape(*shape), rectifies=True, origins=origins)
     operands = operand_tensors(consumer.steps)
     # Folded steps count through their origins, since each nests the bias one level deeper.
     too_long = max(len(producer.steps), len(producer.origins)) + len(consumer.steps) > _MOST_STEPS
@@ -64,7 +70,6 @@ def _merge(producer: Op, consumer: Pointwise) -> Op | None:
         if not all(channel_constant(operand) or operand.is_dense for operand in operand_tensors(steps)):
             return None
         producer, steps = with_folded(producer, steps)
-    origins = producer.origins + consumer.origins
     return replace(producer, target=consumer.target.reshape(*shape), steps=(*producer.steps, *steps), origins=origins)
 
 

@@ -35,6 +35,8 @@ def _begins_with_zeros(op: Op, rectified: Mapping[Storage, bool]) -> bool:
     """Whether the op's values have many zeros before its steps."""
     if isinstance(op, ROIPooling):  # its features come from a ReLU, but in the segment before the boxes
         return op.is_max and op.source.shape[1] >= _MANY_CHANNELS
+    if isinstance(op, Pool) and op.rectifies:
+        return True
     if isinstance(op, Pool) and (op.is_global or op.source.shape[1] < _MANY_CHANNELS):
         return False
     return isinstance(op, Pool | Pointwise) and rectified.get(op.source.storage, False)

@@ -61,6 +61,18 @@ def test_a_residual_block_is_one_launch_for_each_convolution():
     assert len(second.steps) == 2, "BatchNorm and Scale are in the weights"
 
 
+@pytest.mark.parametrize(
+    "window", ["kernel_size: 2 stride: 2", "pool: AVE kernel_size: 3 pad: 1", "pool: AVE kernel_size: 7 pad: 3"]
+)
+def test_a_relu_joins_the_pooling_before_it(window):
+    text = f'layer {{ name: "p" type: "Pooling" bottom: "data" top: "p" pooling_param {{ {window} }} }}'
+    net, x = make_net(input_layer("data", 2, 3, 9, 9) + text + in_place("ReLU", "p")), random(2, 3, 9, 9) - 0.1
+    x[0, 0, :2, :2] = np.nan
+    want = np.maximum(net.forward(data=x, end="p")["p"], 0)
+    np.testing.assert_array_equal(net.forward(data=x)["p"], want)
+    assert (want == 0).any() and len(executor_of(net).last_ops()) == 1
+
+
 def test_concat_and_slice_cost_no_launch():
     text = convolution("a", "data") + convolution("b", "data", 26)
     text += 'layer { name: "join" type: "Concat" bottom: "a" bottom: "b" top: "join" }'

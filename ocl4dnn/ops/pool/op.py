@@ -47,7 +47,7 @@ class Pool(PoolSpec):
         lanes = next((n for n in (16, 8, 4) if self.source.has_vectors_of(n)), 1)
         between = Tensor.new(shape, dtype) if self.is_planar else Tensor.new_channels_last(shape, lanes, dtype)
         across, down = (
-            replace(self, target=between, rows=Axis(height)),
+            replace(self, target=between, rows=Axis(height), rectifies=False),
             replace(self, source=between, columns=Axis(shape[3])),
         )
         if self.is_global and self.is_planar:  # each row is a whole plane, for which there are faster kernels

@@ -46,6 +46,8 @@ class PoolSpec(Following):
     """The axes of `mask` are N x H x W x C."""
     images_last: int = 1
     """How many images are interleaved in the channel axis, as when the batch lies last in memory."""
+    rectifies: bool = field(default=False, repr=False)
+    """A ReLU follows. Only the planner sets this."""
 
     writes: ClassVar[tuple[str, ...]] = ("target", "mask")
     positions: ClassVar[tuple[str, ...]] = ("mask",)
@@ -132,6 +134,7 @@ class PoolSpec(Following):
             METHOD=f"POOL_{'AVE' if self.method == 'SUM' else self.method}",
             DIVISOR=f"BY_{self.divisor if self.method in ('AVE', 'L2') else 'ONE'}",
             POWER=self.power if self.method == "LP" else 2.0,
+            RECTIFIES=self.rectifies,
             MASK=f"IN_{self.mask_index}" if self.mask else "NONE",
             MASK_TYPE=self.mask.ctype if self.mask else "int",
             ON_GPU=device.is_gpu,
