@@ -132,6 +132,11 @@ kernel void roi_gradient(PARAMETERS) {
 
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 #define KEPT_BITS 30
+#if PTX
+#define FETCH_TO_GPU_CACHE(pointer) __asm__ volatile("prefetch.global.L2 [%0];" ::"l"(pointer))
+#else
+#define FETCH_TO_GPU_CACHE(pointer)
+#endif
 #define SAMPLE_RUN 32
 #define SAMPLE_GAP 8  // since a group's atomics on one number take turns
 
@@ -140,32 +145,24 @@ INLINE int magnitude_bits(float value) { return as_int(value) & INT_MAX; }
 INLINE int exponent_above(int bits) { return max((bits >> 23) - 126, KEPT_BITS - 126); }
 INLINE float power_of_two(int exponent) { return as_float((exponent + 127) << 23); }
 
-// An item's next bins, which lie GROUP apart.
-typedef struct {
-    float terms[IN_FLIGHT];
-    int cells[IN_FLIGHT];
-} Batch;
-
-INLINE void load_batch(Batch *batch, const Bins *bins, uint number, uint count) {
-    UNROLL for (int i = 0; i < IN_FLIGHT; ++i, number += GROUP) {
-        const bool counts = number < count && is_own(bins, number);
-        batch->terms[i] = counts ? bins->owed[place_of(bins, number)] : 0.0f;
-        batch->cells[i] = THROUGH_MASK && counts ? bins->found[place_of(bins, number)] : -1;
-    }
-}
-
 // Adds an item's share of the bins, but for those above the `limit`, and gives the largest magnitude among all.
-// The batch holds the first of them.
-INLINE int add_shares(const Band *band, const Bins *bins, Batch *batch, uint count, int limit) {
+INLINE int add_shares(const Band *band, const Bins *bins, uint count, int limit) {
     int most = 0;
     for (uint number = get_local_id(0); number < count; number += IN_FLIGHT * GROUP) {
+        int cells[IN_FLIGHT];
+        float terms[IN_FLIGHT];
         UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
-            most = max(most, magnitude_bits(batch->terms[i]));
-            if (most >= limit) continue;
-            if (THROUGH_MASK) add_term(band, batch->cells[i], batch->terms[i]);
-            else if (batch->terms[i]) add_bin(band, bins, number + i * GROUP, batch->terms[i]);
+            const uint own = number + i * GROUP;
+            const bool counts = own < count && is_own(bins, own);
+            terms[i] = counts ? bins->owed[place_of(bins, own)] : 0.0f;
+            cells[i] = THROUGH_MASK && counts ? bins->found[place_of(bins, own)] : -1;
         }
-        load_batch(batch, bins, number + IN_FLIGHT * GROUP, count);
+        UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
+            most = max(most, magnitude_bits(terms[i]));
+            if (most >= limit) continue;
+            if (THROUGH_MASK) add_term(band, cells[i], terms[i]);
+            else if (terms[i]) add_bin(band, bins, number + i * GROUP, terms[i]);
+        }
     }
     return most;
 }
@@ -182,8 +179,12 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void roi_gradient_team
     const bool is_sampled = item % SAMPLE_GAP == 0 && sample < count && is_own(&bins, sample);
     const int spare_bits = clamp((int)clz(count) - 2, 0, 16);  // with which no high digit overflows
     int most = is_sampled ? magnitude_bits(bins.owed[place_of(&bins, sample)]) : 0, exponent = 0, limit = 0;
-    Batch batch;
-    load_batch(&batch, &bins, item, count);
+    // Memory need not be idle while the sample is on its way.
+    const int early = place_of(&bins, min(item * EARLY_GAP, count - 1));
+    if (THROUGH_MASK && count && EARLY_GAP) {
+        FETCH_TO_GPU_CACHE(bins.owed + early);
+        FETCH_TO_GPU_CACHE(bins.found + early);
+    }
     if (item == 0) largest = 0;
     SYNC();
     _Pragma("nounroll") for (int round = 0; round < 2; ++round) {
@@ -195,8 +196,7 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void roi_gradient_team
         SYNC();
         Band band = plain;
         band.scale = power_of_two(KEPT_BITS - exponent);
-        if (round && is_needed) load_batch(&batch, &bins, item, count);
-        most = add_shares(&band, &bins, &batch, is_needed ? count : 0, limit);
+        most = add_shares(&band, &bins, is_needed ? count : 0, limit);
     }
     SYNC();
     if (largest < as_int(INFINITY))

@@ -25,15 +25,16 @@ _SEQUENCES = (tuple, list)
 
 
 class Caller:
-    """What one layer has been compiled to, by the form of its arrays. Threads take turns."""
+    """What one layer has been compiled to, by the form of its arrays."""
 
     def __init__(self, device: DeviceChoice, candidate: str | None) -> None:
         self._device = device
         self._options = Options(candidate=candidate)
         self._lock = threading.RLock()
-        self._host: HostLane | None = None
+        self._idle_hosts: list[HostLane] = []
+        """A call on the host takes one of these, or makes another, and has it to itself."""
         self._lanes: dict[cl.CommandQueue | cl.Context, Lane] = {}
-        self._calls: dict[Hashable, DeviceCall | HostCall] = {}
+        self._calls: dict[Hashable, DeviceCall] = {}
         self._weights: list[object] = []
 
     def __copy__(self) -> "Caller":
@@ -52,16 +53,32 @@ class Caller:
         claim_process()
         given = () if out is None else tuple(out) if isinstance(out, _SEQUENCES) else (out,)
         arrays = bottom + given
+        form, results = _form(arrays, given), None
         try:
-            with self._lock:
-                if layer.blobs:
-                    self._forget_if_edited(layer)
-                known = self._calls.get(_form(arrays, given))
-                results = known.run(arrays, given) if known else self._call_afresh(layer, bottom, given)
+            # Without weights or code on the host, nothing else is shared. The lock would be a quarter of a small call.
+            if self._idle_hosts and not (layer.blobs or layer.ends_on_host):
+                lane = self._take_host()
+                try:
+                    if repeated := lane.calls.get(form):
+                        results = repeated.run(arrays, given)
+                finally:
+                    self._idle_hosts.append(lane)
+            if results is None:
+                with self._lock:
+                    if layer.blobs:
+                        self._forget_if_edited(layer)
+                    known = self._calls.get(form)
+                    results = known.run(arrays, given) if known else self._call_afresh(layer, bottom, given)
         except (cl.Error, MemoryError) as error:
             queue = next((array.queue for array in bottom if getattr(array, "queue", None)), self._device)
             raise open_device(queue).explain(error) from error
         return results[0] if len(results) == 1 else tuple(results)
+
+    def _take_host(self) -> HostLane:
+        try:
+            return self._idle_hosts.pop()
+        except IndexError:
+            return HostLane(Stream(self._device))
 
     def report_late_faults(self, layer: Lowerable) -> None:
         """Wait for the calls so far, and raise what their kernels found."""
@@ -75,6 +92,8 @@ class Caller:
         if weights != self._weights:
             self._weights = weights
             self._calls.clear()
+            for lane in self._idle_hosts:
+                lane.calls.clear()
 
     def _call_afresh(self, layer: Lowerable, bottom: Sequence[Any], given: tuple[Any, ...]) -> Sequence[Any]:
         bottom, had_weights = layer.call_inputs(bottom), bool(layer.blobs)
@@ -91,10 +110,13 @@ class Caller:
         sources = [as_real(values, layer.fail) for values in bottom]
         targets = tuple(as_writable(array, layer.fail) for array in given)
         arrays = (*sources, *targets)
-        if (form := _form(arrays, targets)) not in self._calls:
-            self._host = self._host or HostLane(Stream(self._device))
-            remember(self._calls, form, HostCall(layer, sources, targets, self._host, self._options))
-        results = self._calls[form].run(arrays, targets)
+        lane = self._take_host()
+        try:
+            if (form := _form(arrays, targets)) not in lane.calls:
+                remember(lane.calls, form, HostCall(layer, sources, targets, lane, self._options))
+            results = lane.calls[form].run(arrays, targets)
+        finally:
+            self._idle_hosts.append(lane)
         return given or results
 
     def _call_on_device(
@@ -132,6 +154,8 @@ class Caller:
 
 def _form(arrays: tuple[Any, ...], given: tuple[Any, ...]) -> Hashable:
     """All that a compiled call depends on, or None if some array is neither NumPy's nor pyopencl's."""
+    if len(arrays) == 1 and type(array := arrays[0]) is np.ndarray and not given:  # the commonest, with less work
+        return array.shape, array.dtype
     form: tuple[Any, ...] = (len(given),)
     try:
         for array in arrays:

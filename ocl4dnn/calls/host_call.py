@@ -8,7 +8,7 @@ import itertools
 import math
 import operator
 import weakref
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,10 +26,12 @@ MOST_STAGED_BYTES = 64 << 10
 
 
 class HostLane:
-    """What all of a layer's calls on the host share: a stream, and memory for the array at each position."""
+    """A layer's calls on the host, one at a time. They share a stream, and memory for the array at each position."""
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
+        self.calls: dict[Hashable, HostCall] = {}
+        """By the form of their arrays."""
         self._stages: dict[int, Mirror] = {}
         self._slots: dict[int, Growing] = {}
 
@@ -63,7 +65,8 @@ class HostCall:
         self, layer: Lowerable, bottom: Sequence[Array], given: Sequence[Array], lane: HostLane, options: Options
     ) -> None:
         self._layer: Lowerable = weakref.proxy(layer)
-        self._lane, self._options, self._count = lane, options, len(bottom)
+        self._lane: HostLane = weakref.proxy(lane)  # a cycle would keep device memory until the next collection
+        self._options, self._count = options, len(bottom)
         self._tops = tops = Tops(layer, bottom, given)
         forms = [(array.shape, np.dtype(dtype)) for array, dtype in zip(bottom, tops.read, strict=True)]
         if not layer.ends_on_host:
@@ -109,7 +112,9 @@ class HostCall:
         else:
             results = self._launch(used, placed, given)
         if not given:
-            return [result.copy() for result in results] if self._stages else results
+            if not self._stages:
+                return results
+            return (results[0].copy(),) if len(results) == 1 else [result.copy() for result in results]
         for position, array in enumerate(given):
             if array is not results[position]:
                 array[...] = results[position]

@@ -17,8 +17,8 @@ from ocl4dnn.runtime.capabilities import Capabilities
 _EIGHTHS = (0, 1, 2, 4, 6, 8)
 """Where pieces begin and end. The device is idle until the first has come."""
 _LEAST_IMAGES = 4
-_SENT_BYTES = 23e3
-"""In a microsecond, from the caller's array to the device."""
+_SENT_BYTES = 17e3
+"""In a microsecond, from the caller's array to the device. A quiet host is quicker, but a busy one stalls the device."""
 _UNIT_FLOPS = {"fp32": 0.6e6, "tf32": 2e6, "fp16": 4e6}
 
 

@@ -267,7 +267,7 @@ def test_nothing_piles_up(relu, queue):
     for size in range(1, MOST_FORMS + 10):
         relu(x[:size]), relu(on_device[:size])
     caller = relu._caller
-    assert len(caller._calls) == MOST_FORMS
+    assert len(caller._calls) == len(caller._idle_hosts[0].calls) == MOST_FORMS
     results = [relu(on_device) for _ in range(50)]
     del results
     out = relu(on_device)
@@ -285,7 +285,7 @@ def test_nothing_piles_up(relu, queue):
 def test_a_dropped_layer_frees_its_memory_at_once(queue):
     layer, x = layer_of("ReLU"), to_device(queue, X)
     layer(X), layer(x), layer(x)
-    streams = weakref.ref(layer._caller._host.stream), weakref.ref(layer._caller._lanes[queue].stream)
+    streams = weakref.ref(layer._caller._idle_hosts[0].stream), weakref.ref(layer._caller._lanes[queue].stream)
     del layer
     assert [stream() for stream in streams] == [None, None]
 
@@ -365,6 +365,16 @@ def test_threads_may_share_a_layer(pool, queue):
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(work, range(4)))
+
+
+def test_threads_never_share_the_memory_that_small_arrays_pass_through(pool):
+    def work(seed):
+        x = random(2, 3, 4, 6 + 2 * (seed % 2), seed=seed)
+        return all((pool(x) == want).all() for want in [pooled(x)] * 1000)
+
+    with ThreadPoolExecutor(4) as threads:
+        assert all(threads.map(work, range(4)))
+    assert len(pool._caller._idle_hosts) <= 4
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda layer: pickle.loads(pickle.dumps(layer))])
