@@ -18,7 +18,7 @@ _EIGHTHS = (0, 1, 2, 4, 6, 8)
 """Where pieces begin and end. The device is idle until the first has come."""
 _LEAST_IMAGES = 4
 _SENT_BYTES = 17e3
-"""In a microsecond, from the caller's array to the device. A quiet host is quicker, but a busy one stalls the device."""
+"""In a microsecond, from the caller's array to the device, on a host that has other work too."""
 _UNIT_FLOPS = {"fp32": 0.6e6, "tf32": 2e6, "fp16": 4e6}
 
 
