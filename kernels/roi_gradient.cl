@@ -132,11 +132,6 @@ kernel void roi_gradient(PARAMETERS) {
 
 #define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
 #define KEPT_BITS 30
-#if PTX
-#define FETCH_TO_GPU_CACHE(pointer) __asm__ volatile("prefetch.global.L2 [%0];" ::"l"(pointer))
-#else
-#define FETCH_TO_GPU_CACHE(pointer)
-#endif
 #define SAMPLE_RUN 32
 #define SAMPLE_GAP 8  // since a group's atomics on one number take turns
 
@@ -179,12 +174,6 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void roi_gradient_team
     const bool is_sampled = item % SAMPLE_GAP == 0 && sample < count && is_own(&bins, sample);
     const int spare_bits = clamp((int)clz(count) - 2, 0, 16);  // with which no high digit overflows
     int most = is_sampled ? magnitude_bits(bins.owed[place_of(&bins, sample)]) : 0, exponent = 0, limit = 0;
-    // Memory need not be idle while the sample is on its way.
-    const int early = place_of(&bins, min(item * EARLY_GAP, count - 1));
-    if (THROUGH_MASK && count && EARLY_GAP) {
-        FETCH_TO_GPU_CACHE(bins.owed + early);
-        FETCH_TO_GPU_CACHE(bins.found + early);
-    }
     if (item == 0) largest = 0;
     SYNC();
     _Pragma("nounroll") for (int round = 0; round < 2; ++round) {

@@ -15,7 +15,6 @@ _BAND_CELLS = 3072
 _GROUP, _MASK_GROUP = 512, 384
 """Through a mask, four of the latter have just enough registers to share a compute unit."""
 _IN_FLIGHT = 5
-_EARLY_GAP = 8
 
 
 @dataclass(frozen=True)
@@ -38,14 +37,7 @@ class ROIGradient(Op):
         images, channels, height, width = self.target.shape
         group, in_flight = (_MASK_GROUP, _IN_FLIGHT) if self._is_through_mask else (_GROUP, 1)
         group = min(group, device.max_group_size)
-        program, first, arguments = self._parts(
-            device,
-            GROUP=group,
-            BAND_CELLS=_BAND_CELLS,
-            IN_FLIGHT=in_flight,
-            PTX=device.ptx_level > 0,
-            EARLY_GAP=_EARLY_GAP,
-        )
+        program, first, arguments = self._parts(device, GROUP=group, BAND_CELLS=_BAND_CELLS, IN_FLIGHT=in_flight)
         bands = ceil_div(height, _BAND_CELLS // width)
         arguments.append(ceil_div(height, bands) * width)
         grid = images * channels * group, bands
