@@ -3,7 +3,8 @@
 // roi_gradient_teams: a group owns a band of rows of a plane, and its items take the bins in any order. They add whole
 //   numbers, whose sum does not depend on the order. These keep at least 30 bits below the plane's largest gradient.
 // Constants: those of roi_table.h, and IS_MAX (through the mask, unless of SINGLE_SAMPLES), PART_PER_BIN and
-// WIDTH, VECTORS, MASKED, FEATURE_TYPE and MASK_TYPE as roi_bin.h needs them; for teams, GROUP, BAND_CELLS and IN_FLIGHT.
+// WIDTH, VECTORS, MASKED, FEATURE_TYPE and MASK_TYPE as roi_bin.h needs them; for teams, GROUP, BAND_CELLS,
+// IN_FLIGHT and PTX.
 #include "roi_bin.h"
 
 #define OWN_BINS (PART_PER_BIN ? 1 : BINS)
@@ -135,6 +136,18 @@ kernel void roi_gradient(PARAMETERS) {
 #define SAMPLE_RUN 32
 #define SAMPLE_GAP 8  // since a group's atomics on one number take turns
 
+// Bins are read once and in runs. Saying so saves a tenth of the time for a few hundred ROIs.
+INLINE int bits_read_once(const global void *pointer) {
+#if PTX
+    int bits;
+    __asm__("ld.global.nc.L1::no_allocate.L2::256B.b32 %0, [%1];" : "=r"(bits) : "l"(pointer));
+    return bits;
+#else
+    return *(const global int *)pointer;
+#endif
+}
+#define READ_ONCE(type, pointer) PASTE(as_, type)(bits_read_once(pointer))
+
 // These sort like magnitudes, with NaN above all.
 INLINE int magnitude_bits(float value) { return as_int(value) & INT_MAX; }
 INLINE int exponent_above(int bits) { return max((bits >> 23) - 126, KEPT_BITS - 126); }
@@ -149,8 +162,8 @@ INLINE int add_shares(const Band *band, const Bins *bins, uint count, int limit)
         UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
             const uint own = number + i * GROUP;
             const bool counts = own < count && is_own(bins, own);
-            terms[i] = counts ? bins->owed[place_of(bins, own)] : 0.0f;
-            cells[i] = THROUGH_MASK && counts ? bins->found[place_of(bins, own)] : -1;
+            terms[i] = counts ? READ_ONCE(float, bins->owed + place_of(bins, own)) : 0.0f;
+            cells[i] = THROUGH_MASK && counts ? READ_ONCE(MASK_TYPE, bins->found + place_of(bins, own)) : -1;
         }
         UNROLL for (int i = 0; i < IN_FLIGHT; ++i) {
             most = max(most, magnitude_bits(terms[i]));

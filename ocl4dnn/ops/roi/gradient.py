@@ -37,7 +37,8 @@ class ROIGradient(Op):
         images, channels, height, width = self.target.shape
         group, in_flight = (_MASK_GROUP, _IN_FLIGHT) if self._is_through_mask else (_GROUP, 1)
         group = min(group, device.max_group_size)
-        program, first, arguments = self._parts(device, GROUP=group, BAND_CELLS=_BAND_CELLS, IN_FLIGHT=in_flight)
+        loading = {"IN_FLIGHT": in_flight, "PTX": device.ptx_level >= 80}
+        program, first, arguments = self._parts(device, GROUP=group, BAND_CELLS=_BAND_CELLS, **loading)
         bands = ceil_div(height, _BAND_CELLS // width)
         arguments.append(ceil_div(height, bands) * width)
         grid = images * channels * group, bands
