@@ -4,10 +4,10 @@ import weakref
 from dataclasses import dataclass, field
 
 from ocl4dnn.engine.compiled import CompiledOps
+from ocl4dnn.engine.stream import Stream
 from ocl4dnn.executor.plan import Plan
 from ocl4dnn.executor.wiring import Value
 from ocl4dnn.ops.tensor import Storage, Tensor
-from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.memory import Buffer, Growing
 
 _MOST_READERS = 4
@@ -25,14 +25,16 @@ class _Leaving:
 
 
 class Activations:
-    """Those of one segment. `leave` and `read` are detours, for it and for the segment that goes back through it."""
+    """Holds the values of one forward segment. `leave` is a detour for it, and `read` one for the way back."""
 
-    def __init__(self, device: Device) -> None:
-        self._device = device
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
         self._slots: list[Growing] = []
         self._forms: weakref.WeakKeyDictionary[CompiledOps, _Leaving] = weakref.WeakKeyDictionary()
 
     def leave(self, plan: Plan, watched: tuple[str, ...]) -> tuple[CompiledOps, list[Buffer]]:
+        if not self._slots:
+            self._stream.release()  # the backward pass that computed them again has left room for them there too
         if (plain := plan.compiled(watched)) not in self._forms:
             homes = {value: plain.homes.get(own.storage, own) for value, own in plan.values.items() if own.is_whole}
             compiled, storages = plain.exposing(home.storage for home in homes.values())
@@ -40,7 +42,7 @@ class Activations:
             homes = {value: home for value, home in homes.items() if home.storage in exposed}
             self._forms[plain] = _Leaving(compiled, storages, homes)
         self._last = last = self._forms[plain]
-        self._slots += [Growing(self._device) for _ in last.storages[len(self._slots) :]]
+        self._slots += [Growing(self._stream.device) for _ in last.storages[len(self._slots) :]]
         self._buffers = {
             item: slot.reserve(item.nbytes) for item, slot in zip(last.storages, self._slots, strict=False)
         }

@@ -29,7 +29,7 @@ class Backward:
         self._graph, self._store = executor.graph, executor.store
         self._watch = Watch()
         self._segments: OrderedDict[object, tuple[Segment, GradientRange]] = OrderedDict()
-        self._activations: dict[Segment, Activations] = {}
+        self._activations: weakref.WeakKeyDictionary[Segment, Activations] = weakref.WeakKeyDictionary()
         nodes = self._graph.nodes
         self._readers: dict[Value, list[int]] = {value: [] for node in nodes for value in tops_of(node)}
         for node in nodes:
@@ -143,17 +143,22 @@ class Backward:
                 memory.pending(memory)
         segment.forget_last_pass()
         segment.detour = self._detour(nodes[0])
-        segment.run(watched, waits=True)
+        try:
+            segment.run(watched, waits=True)
+        finally:
+            segment.detour = segment.last_detour = None  # so that the values go when their forward segment does
         owed |= layer.reached
 
     def _detour(self, first: Node) -> Detour | None:
         """Asks the forward segment that begins there to leave its values next time. If it did so, they are read."""
         last_pass, options = self._executor.last_pass, self._executor.options
-        self._activations = {segment: own for segment, own in self._activations.items() if segment in last_pass}
+        for segment in set(self._activations).difference(last_pass):
+            segment.detour = segment.last_detour = None
+            del self._activations[segment]
         forward = next((segment for segment in last_pass if segment.nodes[0] is first), None)
         if forward is None or options.precision == "fp16":
             return None
-        own = self._activations.setdefault(forward, Activations(self._store.stream.device))
+        own = self._activations.setdefault(forward, Activations(self._store.stream))
         forward.detour = own.leave
         return own.read if forward.last_detour == own.leave and forward.is_up_to_date else None
 

@@ -1,4 +1,5 @@
 import sys
+import weakref
 from types import ModuleType
 
 import numpy as np
@@ -226,3 +227,17 @@ def test_values_that_are_out_of_date_are_not_read(between):
             net.forward(start="b", a=random(2, 16, 12, 10))
         gradients.append(net.backward(out=1)["data"])
     assert_close(*gradients, 1e-6)
+
+
+def test_a_loop_holds_the_forward_values_once_and_for_one_range():
+    net = looped_net()
+    stream, rooms = executor_of(net).stream, []
+    for _ in range(2):
+        net.forward(data=random(2, 3, 12, 10))
+        net.backward(out=1)
+        rooms.append(stream.workspace_bytes)
+    assert rooms[1] < rooms[0]
+    (values,) = map(weakref.ref, executor_of(net).backward._activations.values())
+    net.forward(end="b")
+    net.backward(start="b", b=1)
+    assert values() is None
