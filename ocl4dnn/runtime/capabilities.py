@@ -14,6 +14,8 @@ class Capabilities:
     vector_registers: int
     max_group_size: int
     local_memory: int
+    first_cache: int = 32768
+    """The bytes of a core's first-level cache for data, on a CPU."""
     sub_groups: bool = False
     """The `sub_group_*` built-ins."""
     sub_group_size: int = 0

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import os
 import platform
 import warnings
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ from ocl4dnn.runtime.tuning import TuningStore
 
 _CLANG_RUNTIMES = ("Intel(R) OpenCL", POCL)
 _FITTED_PTX_LEVEL = 90
+_SC_LEVEL1_DCACHE_SIZE = 188
 _TESTED_CPU_DRIVERS = {"Intel(R) OpenCL": "2026.", POCL: "3.1", "Oclgrind": ""}
 """How the version begins of each driver that all tests have passed on."""
 _SHORTAGES = (
@@ -128,7 +130,7 @@ def _capabilities(device: cl.Device) -> Capabilities:
         level = ptx_level(device.name, device.compute_capability_major_nv, device.compute_capability_minor_nv)
     sub_groups = "cl_khr_subgroups" in extensions or "cl_intel_subgroups" in extensions
     units = device.max_compute_units
-    traits: Any = gpu_traits(device.vendor, units) if gpu else {"compute_units": min(units, usable_cores())}
+    traits: Any = gpu_traits(device.vendor, units) if gpu else _cpu_traits(units)
     return Capabilities(
         is_gpu=gpu,
         **traits,
@@ -146,6 +148,14 @@ def _capabilities(device: cl.Device) -> Capabilities:
         chain_groups=units if level == _FITTED_PTX_LEVEL else 0,  # their tiles need its local memory
         exact_division=bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
     )
+
+
+def _cpu_traits(units: int) -> dict[str, int]:
+    """OpenCL does not tell the size of the first cache, so outside glibc the usual one is assumed."""
+    traits = {"compute_units": min(units, usable_cores())}
+    if "CS_GNU_LIBC_VERSION" in getattr(os, "confstr_names", ()):
+        traits["first_cache"] = max(os.sysconf(_SC_LEVEL1_DCACHE_SIZE), Capabilities.first_cache)
+    return traits
 
 
 def _sub_group_size(device: cl.Device, extensions: list[str]) -> int:

@@ -54,6 +54,7 @@ WITH_ZEROS = {
     "window": ((2, 35, 6, 7), 70, {"window": (3, 2), "stride": (1, 2), "pad": (2, 1), "dilation": (2, 1)}),
     "more_masks_than_fit": ((1, 900, 11, 11), 72, {"window": 5, "pad": 2}),
     "inner_product": ((3, 1000, 1, 1), 300, {}),
+    "odd_planes_narrow_blocks": ((3, 270, 5, 7), 150, {}),
 }
 
 
@@ -61,6 +62,6 @@ WITH_ZEROS = {
 @pytest.mark.parametrize("kind", WITH_ZEROS)
 def test_zeros_are_skipped_without_loss(kind, zeros):
     shape, outputs, geometry = WITH_ZEROS[kind]
-    hardware = ("avx512", "avx2", "neon") if kind == "pointwise" else ()
+    hardware = ("avx512", "avx2", "neon") if kind in ("pointwise", "odd_planes_narrow_blocks") else ()
     labels = sweep_convolution(shape, outputs, **geometry, fused=True, hardware=hardware, zeros=zeros)
     assert any("cpu_sparse" in label for label in labels) or open_device().capabilities.is_gpu

@@ -56,11 +56,13 @@ def test_the_planner_knows_where_zeros_are(before, channels, is_rectified):
 
 @pytest.mark.parametrize("weight", [0.5, np.inf, np.nan])
 def test_skipping_changes_no_value_even_where_zero_meets_infinity(weight):
-    x = random(1, 128, 6, 5)
+    x = np.rint(8 * random(1, 128, 6, 5))  # sums of such numbers are exact in any order
     x[0, 7, 2, 2] = np.nan
     results = {}
     for name in "cpu_sparse", "direct":
         net = net_of(text_of("ReLU", "", ["x"], ["b"]))
+        for blob in net.params["last"]:
+            blob.data[...] = np.rint(8 * random(*blob.shape, seed=1))
         net.params["last"][0].data[3, 70] = weight
         net.forward(x=x)
         offered = [item.name for item in last_bound(net).op.candidates(open_device().capabilities)]
@@ -72,3 +74,14 @@ def test_skipping_changes_no_value_even_where_zero_meets_infinity(weight):
     with np.errstate(invalid="ignore"):
         spoiled = np.isnan(np.maximum(x[0, 70], 0) * weight) | np.isnan(x[0, 7])
     np.testing.assert_array_equal(np.isnan(results["cpu_sparse"][0, 3]), spoiled)
+
+
+def test_an_image_has_the_same_bits_beside_any_other():
+    net = make_net(input_layer("x", 3, 128, 5, 5) + text_of("ReLU", "", ["x"], ["b"]) + LAST)
+    executor_of(net).configure(candidate="cpu_sparse")
+    image, other = random(2, 128, 5, 5)
+    first = net.forward(x=np.array([image, image, other]))["y"].copy()
+    second = net.forward(x=np.array([other, -other, image]))["y"]
+    assert last_bound(net).candidate == "cpu_sparse"
+    np.testing.assert_array_equal(first[0], first[1])
+    np.testing.assert_array_equal(first[0], second[2])

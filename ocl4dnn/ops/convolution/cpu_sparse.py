@@ -14,8 +14,10 @@ from ocl4dnn.runtime.memory import aligned_empty
 
 _VECTORS = 8
 """So many sums hide the latency of two FMA units."""
-_STEP_FLOATS = 4096
-"""The weights of a step fill half of a first-level cache."""
+_SLOWNESS = {_VECTORS: 1.0, 6: 1.05, 5: 1.1, 4: 1.25}
+"""Of a pair of pixels, by its vectors."""
+_SHALLOW = 256
+"""With no more input channels, a narrower tile gains too little to be worth another program."""
 _MOST_PIXELS, _MOST_MASKS = 100, 8192
 """These bound what lies on a worker thread's stack."""
 _LEAST_DEPTH = 16
@@ -25,49 +27,60 @@ _FETCHED_SHARE = 0.85
 """A processor also fetches most of the weights that lie between those in use."""
 
 
-def _chunk(device: Capabilities) -> int:
-    return min(_STEP_FLOATS // (_VECTORS * device.vector_width), 64)
+def _tile(op: ConvolutionSpec, device: Capabilities) -> Tile:
+    outputs, depth = op.weights.shape[:2]
+    if device.vector_registers < 3 * _VECTORS or op.target.shape[2:] == (1, 1):
+        return Tile(1, _VECTORS, device.vector_width)
+    tiles = [Tile(2, vectors, device.vector_width) for vectors in (_SLOWNESS if depth > _SHALLOW else [_VECTORS])]
+    return min(tiles, key=lambda tile: _padding_cost(outputs, tile))
 
 
-def _steps(op: ConvolutionSpec, device: Capabilities) -> int:
-    return math.prod(op.window) * ceil_div(op.source.shape[1], _chunk(device))
+def _padding_cost(outputs: int, tile: Tile) -> float:
+    return _SLOWNESS[tile.vectors] * round_up(outputs, tile.block) / outputs
 
 
-def _longest_run(op: ConvolutionSpec, device: Capabilities) -> int:
-    return min(_MOST_PIXELS, _MOST_MASKS // _steps(op, device))
+def _chunk(tile: Tile, device: Capabilities) -> int:
+    """The weights of a step leave a third of the first cache to the sums."""
+    return 64 if 64 * 4 * tile.block <= device.first_cache * 2 // 3 else 32
+
+
+def _longest_run(op: ConvolutionSpec, tile: Tile, device: Capabilities) -> int:
+    steps = math.prod(op.window) * ceil_div(op.source.shape[1], _chunk(tile, device))
+    return min(_MOST_PIXELS, _MOST_MASKS // steps) // tile.pixels * tile.pixels
 
 
 def fits(op: ConvolutionSpec, device: Capabilities) -> bool:
     outputs, depth = op.weights.shape[:2]
-    wide = depth >= _LEAST_DEPTH and 2 * outputs > _VECTORS * device.vector_width
-    return op.groups == 1 and not op.transposed and wide and _steps(op, device) <= _MOST_MASKS
+    tile = _tile(op, device)
+    wide = depth >= _LEAST_DEPTH and 2 * outputs > tile.block
+    return op.groups == 1 and not op.transposed and wide and _longest_run(op, tile, device) > 0
 
 
 def relative_cost(op: ConvolutionSpec, device: Capabilities) -> float:
     """The expected time, over the direct kernel's."""
     if not op.rectified or device.vector_width < 8:  # narrower units cannot load a vector for every FMA
         return math.inf
-    outputs, depth = op.weights.shape[:2]
-    work = _PRODUCT_COST + _STEP_COST * ceil_div(depth, _chunk(device)) / depth
+    tile, (outputs, depth) = _tile(op, device), op.weights.shape[:2]
+    work = _PRODUCT_COST + _STEP_COST * ceil_div(depth, _chunk(tile, device)) / depth
     # Each run of pixels fetches all the weights again.
     pixels = op.target.size // outputs
-    fetching = ceil_div(pixels, _longest_run(op, device)) * _FETCHED_SHARE * FETCH_COST / max(pixels, FETCH_COST)
-    return max(work, fetching) * round_up(outputs, _VECTORS * device.vector_width) / outputs
+    runs = ceil_div(pixels, _longest_run(op, tile, device))
+    return max(work, runs * _FETCHED_SHARE * FETCH_COST / max(pixels, FETCH_COST)) * _padding_cost(outputs, tile)
 
 
 def launch(op: ConvolutionSpec, device: Capabilities) -> Launch:
-    tile, (outputs, depth) = Tile(1, _VECTORS, device.vector_width), op.weights.shape[:2]
-    pixels, blocks = op.target.size // outputs, ceil_div(outputs, tile.block)
-    limits = {"CHUNK": _chunk(device), "MOST_PIXELS": _MOST_PIXELS, "MOST_MASKS": _MOST_MASKS}
+    tile, (batch, outputs, height, width), depth = _tile(op, device), op.target.shape, op.weights.shape[1]
+    slots, blocks = batch * round_up(height * width, tile.pixels), ceil_div(outputs, tile.block)
+    limits = {"CHUNK": _chunk(tile, device), "MOST_PIXELS": _MOST_PIXELS, "MOST_MASKS": _MOST_MASKS}
     source, operands = program_for("convolution_cpu_sparse.cl", op, device, (), tile.defines(device) | limits)
     # Work-items that share pixels each look for the same zeros, so there are fewer than the direct kernel has.
-    share = work_share(op, pixels, blocks, tile, min(item_count(op, device), 2 * device.compute_units))
-    run = ceil_div(share[0], ceil_div(share[0], _longest_run(op, device)))
+    share = work_share(op, slots, blocks, tile, min(item_count(op, device), device.compute_units))
+    run = round_up(ceil_div(share[0], ceil_div(share[0], _longest_run(op, tile, device))), tile.pixels)
     packed = Derived((blocks * math.prod(op.weights.shape[1:]) + 1, tile.block), _pack, (op.weights, tile.block))
     arguments: list[Argument] = [op.source, op.source.shape, op.source.pitch, op.target, op.target.shape]
     arguments += [op.target.pitch, Tensor.of(packed), padded_bias(op), Tensor.of(filled((round_up(depth, 16),), 0.0))]
     arguments += [op.window, op.stride, op.dilation, op.pad, run, share, *operands]
-    return Launch(source, "sparse", arguments, (ceil_div(blocks, share[1]), ceil_div(pixels, share[0])), (1, 1))
+    return Launch(source, "sparse", arguments, (ceil_div(blocks, share[1]), ceil_div(slots, share[0])), (1, 1))
 
 
 def _pack(weights: Array, block: int) -> Array:
