@@ -41,9 +41,7 @@ class Plan:
                 self._writers |= {homes[top.name]: Origin(node.position, node.layer.where) for top in node.tops}
         self.top_shapes = {top.name: lowering.shapes[top.name] for node in nodes for top in node.tops}
         layers = [lowering.layers[node.position] for node in nodes]
-        self.layer_tops = {
-            node.position: [top.shape for top in own.top] for node, own in zip(nodes, layers, strict=True)
-        }
+        self._layers, self._shape_at_size = lowering.layers, Resizing({}).shape
         self.stateful = [
             (node, [tensor.shape for tensor in layer.old_states])
             for node, layer in zip(nodes, layers, strict=True)
@@ -74,22 +72,26 @@ class Plan:
             self._sizes[home] = (self._resizing.tensor(tensor) if self._resizing else tensor).nbytes
         return self._sizes[home]
 
+    def layer_tops(self, position: int) -> list[Shape]:
+        return [self._shape_at_size(top.shape) for top in self._layers[position].top]
+
     def resized(self, sources: Mapping[str, Shape]) -> "Plan | None":
         """This plan for images of another size, if all that changes is the height and width of whole planes."""
         compiled = self._variants.get(((), False))
         if not (self.can_resize and compiled) or compiled.needs_host:
             return None
         try:
-            resized = self._resizer(sources, [*self._ops, *(bound.op for bound in compiled.bound)])
+            resizing = self._resizer(self.source_shapes, sources, self._ops + [bound.op for bound in compiled.bound])
         except CannotResize:
             self.can_resize = False
             return None
-        if not resized:
+        if not resizing:
             return None
-        other, (resizing, shapes, layer_tops) = copy.copy(self), resized
+        other, shapes = copy.copy(self), {shape: resizing.shape(shape) for shape in set(self.top_shapes.values())}
         other._hold({home: resizing.tensor(tensor) for home, tensor in self.sources.items()})
         other._variants = {((), False): compiled.resized(resizing)}
-        other.top_shapes, other.layer_tops = {name: shapes[name] for name in self.top_shapes}, layer_tops
+        other.top_shapes = {name: shapes[shape] for name, shape in self.top_shapes.items()}
+        other._shape_at_size = resizing.shape
         other.source_shapes, other._resizing, other.can_resize, other.values = sources, resizing, False, {}
         return other
 

@@ -104,6 +104,6 @@ def _shapes_of_last_pass(net: Net) -> dict[Value, Shape]:
     shapes = {value: net.blobs[value.name].shape for node in executor_of(net).graph.nodes for value in node.tops}
     for segment in executor_of(net).last_pass:
         for node in segment.nodes:
-            tops = segment.plan.layer_tops[node.position]
+            tops = segment.plan.layer_tops(node.position)
             shapes.update(zip(node.tops, tops, strict=True))
     return shapes | {value: net.blobs[name].shape for name, value in executor_of(net).graph.final.items()}

@@ -37,21 +37,15 @@ def dense_strides(shape: Shape) -> Shape:
     return strides
 
 
-@dataclass(eq=False, slots=True)
 class Storage:
     """Elements that will lie in one buffer. Each is written at most once in a forward pass."""
 
-    shape: Shape
-    dtype: str
-    constant: Constant | None = None
+    __slots__ = ("constant", "dtype", "nbytes", "shape", "size")
 
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * ITEM_SIZES[self.dtype]
+    def __init__(self, shape: Shape, dtype: str, constant: Constant | None = None) -> None:
+        self.shape, self.dtype, self.constant = shape, dtype, constant
+        self.size = math.prod(shape)
+        self.nbytes = self.size * ITEM_SIZES[dtype]
 
 
 @dataclass(unsafe_hash=True, slots=True)

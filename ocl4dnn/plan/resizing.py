@@ -71,6 +71,9 @@ class Resizing:
             return resized
         raise CannotResize
 
+    def shape(self, shape: Shape) -> Shape:
+        return shape[:2] + self.planes.get(shape[2:], shape[2:])
+
     def tensor(self, tensor: Tensor) -> Tensor:
         plane = tensor.shape[2:]
         if plane not in self.planes:

@@ -83,7 +83,9 @@ def build_program(context: cl.Context, device: cl.Device, code: str | bytes, opt
     except cl.Error as error:
         error.log = str(bare.get_build_info(device, cl.program_build_info.LOG)).strip()  # type: ignore[attr-defined]
         raise
-    return cl.Program(bare)
+    program = cl.Program(bare)
+    vars(program).setdefault("_source", None)  # each new kernel asks for it, and a miss costs a search for a kernel
+    return program
 
 
 @functools.cache

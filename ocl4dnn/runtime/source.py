@@ -32,11 +32,22 @@ class Source(NamedTuple):
         return _INCLUDE.sub(lambda match: self._expand(match[1]), _read(file))
 
 
+_MOST_SOURCES = 1024
+_sources: dict[object, Source] = {}
+"""Each new size of a net asks for the same programs again."""
+
+
 def specialise(
     file: str, *, generated: str = "", options: tuple[str, ...] = (), **defines: bool | int | float | str
 ) -> Source:
     """The program in `file`, with each keyword as a macro. A string is code, so it must not come from a model."""
-    return Source(file, tuple(zip(defines, map(_spell, defines.values()), strict=True)), generated, options)
+    key = file, generated, options, repr(defines)  # which tells 0.0 from -0.0, and 1 from 1.0
+    if (source := _sources.get(key)) is None:
+        if len(_sources) >= _MOST_SOURCES:
+            _sources.clear()
+        spelled = tuple(zip(defines, map(_spell, defines.values()), strict=True))
+        source = _sources[key] = Source(file, spelled, generated, options)
+    return source
 
 
 def float_literal(value: float) -> str:

@@ -98,6 +98,23 @@ def test_every_type_is_right_at_a_second_size(kind, text):
     np.testing.assert_equal(outcome(used, grown=True), outcome(make_net(text), grown=True))
 
 
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("Reshape", "reshape_param { shape { dim: 1 dim: -1 dim: 4 dim: 6 } }"),
+        ("Interp", "interp_param { height: 4 width: 6 }"),
+        ("Pooling", "pooling_param { kernel_h: 4 kernel_w: 6 stride: 2 pad_h: 3 pad_w: 5 }"),
+    ],
+)
+def test_a_layer_that_keeps_its_first_size_by_chance(kind, settings):
+    text = (
+        input_layer("x", 1, 2, 4, 6) + text_of(kind, settings, ["x"], ["a"], "by_chance") + text_of("TanH", "", ["a"])
+    )
+    used, x = make_net(text), random(1, 2, 8, 12)
+    used.forward()
+    np.testing.assert_equal(used.forward(x=x), make_net(text).forward(x=x))
+
+
 def test_one_size_too_many_does_not_lose_them_all(monkeypatch):
     monkeypatch.setattr(segment, "MOST_PLANS", 8)
     made, usual, net = [], plan.Plan.resized, make_net(input_layer("x", 1, 1, 3, 3) + text_of("ReLU", "", ["x"]))
