@@ -28,8 +28,9 @@ _FETCHED_SHARE = 0.85
 
 
 def _tile(op: ConvolutionSpec, device: Capabilities) -> Tile:
-    outputs, depth = op.weights.shape[:2]
-    if device.vector_registers < 3 * _VECTORS or op.target.shape[2:] == (1, 1):
+    """No pair spans two images, so a batch of single pixels has none. One alone can use the pairs' program."""
+    (batch, outputs, height, width), depth = op.target.shape, op.weights.shape[1]
+    if device.vector_registers < 3 * _VECTORS or height * width == 1 < batch:
         return Tile(1, _VECTORS, device.vector_width)
     tiles = [Tile(2, vectors, device.vector_width) for vectors in (_SLOWNESS if depth > _SHALLOW else [_VECTORS])]
     return min(tiles, key=lambda tile: _padding_cost(outputs, tile))
