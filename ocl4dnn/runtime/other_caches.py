@@ -1,4 +1,4 @@
-"""PoCL keeps a cache of its own, and fails or aborts if that is damaged, read-only or full."""
+"""Looks after PoCL's own cache. PoCL fails or aborts if that is damaged, read-only or full."""
 
 import atexit
 import contextlib
@@ -13,6 +13,7 @@ from pathlib import Path
 POCL = "Portable Computing Language"
 _LEAST_FREE_BYTES = 64 << 20
 _POCL_ENTRY = re.compile(rb"poclbin.{,64}?([A-P]{2}/[A-P]{37})\0", re.DOTALL)
+_ANY_GROUP, _GROUP_OF_ONE = "0-0-0", "1-1-1-goffs0-smallgrid"
 _pocl_folder: Path | None = None
 
 
@@ -42,15 +43,29 @@ def fresh_pocl_entry() -> str:
 
 def drop_damaged_pocl_files(binary: bytes) -> None:
     """PoCL prefers what it once unpacked from a binary, or compiled from it later, to the binary itself."""
-    entry = _POCL_ENTRY.match(binary)
-    if entry and _pocl_folder:
-        folder = _pocl_folder / entry[1].decode()
-        with contextlib.suppress(OSError):
-            for path in [*folder.glob("program.bc"), *(folder.glob("*/*/*.so") if b"\x7fELF" in binary else ())]:
+    if folder := _folder_of(binary):
+        for path in [*folder.glob("program.bc"), *(folder.glob("*/*/*.so") if b"\x7fELF" in binary else ())]:
+            with contextlib.suppress(OSError):
                 content = path.read_bytes()
                 is_packed = struct.pack("<I", len(content)) + content in binary if content else False
                 if not is_packed and not _is_whole_library(content):
                     path.unlink()
+
+
+def spare_pocl_a_second_build(binary: bytes) -> None:
+    """A binary holds each kernel for any work-group size, yet PoCL compiles it again for the size of its first launch.
+
+    A link shows it the kernel that it has as the one for groups of one.
+    """
+    if folder := _folder_of(binary):
+        for general in folder.glob(f"*/{_ANY_GROUP}"):
+            with contextlib.suppress(OSError):
+                general.with_name(_GROUP_OF_ONE).symlink_to(_ANY_GROUP)
+
+
+def _folder_of(binary: bytes) -> Path | None:
+    entry = _POCL_ENTRY.match(binary)
+    return _pocl_folder / entry[1].decode() if entry and _pocl_folder else None
 
 
 def _is_whole_library(content: bytes) -> bool:

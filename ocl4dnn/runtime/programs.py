@@ -17,6 +17,8 @@ from ocl4dnn.runtime.threads import usable_cores
 
 EXACT_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
 FLUSH_DENORMALS = "-cl-denorms-are-zero"
+ONE_BUILD = "-DONE_BUILD"
+"""Marks a program for groups of one that is no quicker when PoCL builds it for that size. Some pooling kernels are."""
 _MOST_BUILDERS = 8
 
 
@@ -108,6 +110,8 @@ class Programs:
             self._loaded[source] = self._compile(binary, source)
         except cl.Error:
             return False
+        if ONE_BUILD in source.options:
+            other_caches.spare_pocl_a_second_build(binary)
         return True
 
     def _build(self, source: Source) -> None:
@@ -122,6 +126,8 @@ class Programs:
             self._refused[source] = getattr(error, "log", "") or str(error)
             return
         cache.store_binary(self.key(source), binary)
+        if ONE_BUILD in source.options:
+            other_caches.spare_pocl_a_second_build(binary)
         self._loaded[source] = program
 
     def _compile(self, code: str | bytes, source: Source, *options: str) -> cl.Program:

@@ -10,6 +10,7 @@ import pytest
 from ocl4dnn.layers.activations import ReLU
 from ocl4dnn.runtime import internals
 from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.runtime.other_caches import POCL
 from ocl4dnn.runtime.programs import Programs
 from ocl4dnn.runtime.source import Source, specialise
 from ocl4dnn.runtime.tuning import TuningStore
@@ -45,6 +46,19 @@ def test_filled_by_several_processes_at_once_and_then_damaged(tmp_path, digest):
         path.write_bytes(b"\xa5" * 300)
     assert output(at_home(tmp_path)) == f"{digest} True\n"
     assert not list(tmp_path.rglob("*.sqlite"))
+
+
+def test_pocl_compiles_a_convolution_only_once(tmp_path):
+    if open_device().handle.platform.name != POCL:
+        pytest.skip("only PoCL compiles at a launch")
+    layer = (
+        'layer { type: "Convolution" convolution_param { num_output: 1 kernel_size: 2 weight_filler { value: 1 } } }'
+    )
+    code = f"print(ocl4dnn.layers.from_prototxt({layer!r})([[[[1, 2], [3, 4]]]]).item())"
+    for folder in tmp_path / "from_source", tmp_path / "from_our_cache":
+        caches = {"OCL4DNN_CACHE": str(tmp_path), "POCL_CACHE_DIR": str(folder)}
+        assert output(start(code, caches | {"POCL_WORK_GROUP_SPECIALIZATION": None})) == "10.0\n"
+        assert len({path.resolve() for path in folder.glob("*/*/picture/*/*.so")}) == 1
 
 
 def test_a_home_that_is_no_folder(tmp_path, digest):

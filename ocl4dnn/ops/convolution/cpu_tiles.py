@@ -11,7 +11,7 @@ from ocl4dnn.ops.steps import CHANNEL_PADDING, epilogue
 from ocl4dnn.ops.tensor import Shape, Tensor, ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.memory import aligned_empty
-from ocl4dnn.runtime.programs import FLUSH_DENORMALS
+from ocl4dnn.runtime.programs import FLUSH_DENORMALS, ONE_BUILD
 from ocl4dnn.runtime.source import Source, specialise
 
 # By the number of vector registers: pixels, vectors, and the time of a multiply-add relative to the best tile's.
@@ -92,7 +92,8 @@ def _source(file: str, generated: str, geometry: tuple[Shape, ...], width: int, 
     for name, (y, x) in zip(("WINDOW", "STRIDE", "DILATION"), geometry, strict=False):
         defines |= {f"{name}_Y": y, f"{name}_X": x}
     # Dead channels of real models decay to denormals, on which some processors are a hundred times slower.
-    return specialise(file, generated=generated, options=(FLUSH_DENORMALS,), **defines, WIDTH=width, TARGET_TYPE=ctype)
+    options = FLUSH_DENORMALS, ONE_BUILD
+    return specialise(file, generated=generated, options=options, **defines, WIDTH=width, TARGET_TYPE=ctype)
 
 
 def padded_bias(op: ConvolutionSpec) -> Tensor:
