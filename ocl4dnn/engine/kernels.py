@@ -78,9 +78,7 @@ def _bind(launch: Launch, device: Device) -> BoundKernel:
     kernel, give_back = device.programs.lend_kernel(launch.source, launch.kernel)
     set_bytes, buffers, position = scalar_setter(kernel), [], 0
     for argument in launch.arguments:
-        if type(argument) is int:  # the commonest, and the quickest to ask
-            set_bytes(position, _pack_int(argument))
-        elif isinstance(argument, Tensor):
+        if isinstance(argument, Tensor):
             buffers.append((position, argument.storage))
             position += 1
             set_bytes(position, _pack_int(argument.offset))

@@ -101,10 +101,10 @@ def _offers(op: Op, device: Device, forced: str | None) -> Iterator[_Offer]:
             _require_indexable(tensor)
         for candidate in ranked_candidates(op, device, forced):
             launches = launches_of(candidate)
-            storages = [item.storage for launch in launches for item in launch.arguments if type(item) is Tensor]
+            storages = [item.storage for launch in launches for item in launch.arguments if isinstance(item, Tensor)]
             if heavy := [storage.nbytes for storage in storages if storage.nbytes > most_bytes and storage.constant]:
                 too_heavy.append(max(heavy))
-            elif not [storage for storage in storages if storage.size > MOST_ELEMENTS]:
+            elif all(storage.size <= MOST_ELEMENTS for storage in storages):
                 is_offered = True
                 yield candidate.name, launches
         if too_heavy and not is_offered:

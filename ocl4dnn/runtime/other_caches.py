@@ -44,8 +44,9 @@ def fresh_pocl_entry() -> str:
 def drop_damaged_pocl_files(binary: bytes) -> None:
     """PoCL prefers what it once unpacked from a binary, or compiled from it later, to the binary itself."""
     if folder := _folder_of(binary):
-        for path in [*folder.glob("program.bc"), *(folder.glob("*/*/*.so") if b"\x7fELF" in binary else ())]:
-            with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError):
+            libraries = folder.glob("*/*/*.so") if b"\x7fELF" in binary else ()
+            for path in [*folder.glob("program.bc"), *(path for path in libraries if not path.parent.is_symlink())]:
                 content = path.read_bytes()
                 is_packed = struct.pack("<I", len(content)) + content in binary if content else False
                 if not is_packed and not _is_whole_library(content):
@@ -58,8 +59,8 @@ def spare_pocl_a_second_build(binary: bytes) -> None:
     A link shows it the kernel that it has as the one for groups of one.
     """
     if folder := _folder_of(binary):
-        for general in folder.glob(f"*/{_ANY_GROUP}"):
-            with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError):  # the link is usually there already
+            for general in folder.glob(f"*/{_ANY_GROUP}"):
                 general.with_name(_GROUP_OF_ONE).symlink_to(_ANY_GROUP)
 
 

@@ -107,11 +107,10 @@ class Programs:
             return False
         other_caches.drop_damaged_pocl_files(binary)
         try:
-            self._loaded[source] = self._compile(binary, source)
+            program = self._compile(binary, source)
         except cl.Error:
             return False
-        if ONE_BUILD in source.options:
-            other_caches.spare_pocl_a_second_build(binary)
+        self._keep(source, program, binary)
         return True
 
     def _build(self, source: Source) -> None:
@@ -126,6 +125,9 @@ class Programs:
             self._refused[source] = getattr(error, "log", "") or str(error)
             return
         cache.store_binary(self.key(source), binary)
+        self._keep(source, program, binary)
+
+    def _keep(self, source: Source, program: cl.Program, binary: bytes) -> None:
         if ONE_BUILD in source.options:
             other_caches.spare_pocl_a_second_build(binary)
         self._loaded[source] = program

@@ -52,9 +52,10 @@ def _longest_run(op: ConvolutionSpec, tile: Tile, device: Capabilities) -> int:
 
 def fits(op: ConvolutionSpec, device: Capabilities) -> bool:
     outputs, depth = op.weights.shape[:2]
+    if op.groups > 1 or op.transposed or depth < _LEAST_DEPTH:
+        return False
     tile = _tile(op, device)
-    wide = depth >= _LEAST_DEPTH and 2 * outputs > tile.block
-    return op.groups == 1 and not op.transposed and wide and _longest_run(op, tile, device) > 0
+    return 2 * outputs > tile.block and _longest_run(op, tile, device) > 0
 
 
 def relative_cost(op: ConvolutionSpec, device: Capabilities) -> float:
@@ -75,7 +76,7 @@ def launch(op: ConvolutionSpec, device: Capabilities) -> Launch:
     limits = {"CHUNK": _chunk(tile, device), "MOST_PIXELS": _MOST_PIXELS, "MOST_MASKS": _MOST_MASKS}
     source, operands = program_for("convolution_cpu_sparse.cl", op, device, (), tile.defines(device) | limits)
     # Work-items that share pixels each look for the same zeros, so there are fewer than the direct kernel has.
-    share = work_share(op, slots, blocks, tile, min(item_count(op, device), device.compute_units))
+    share = work_share(op, slots, blocks, tile, min(item_count(op, device), 2 * device.compute_units // tile.pixels))
     run = round_up(ceil_div(share[0], ceil_div(share[0], _longest_run(op, tile, device))), tile.pixels)
     packed = Derived((blocks * math.prod(op.weights.shape[1:]) + 1, tile.block), _pack, (op.weights, tile.block))
     arguments: list[Argument] = [op.source, op.source.shape, op.source.pitch, op.target, op.target.shape]
