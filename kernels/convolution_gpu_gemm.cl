@@ -5,18 +5,19 @@
 // step's depth and add up at the end. The grid's second axis cuts the depth too: each cut writes a target of its own.
 //
 // If TAPS is 3, the loader sees only the middle column of a window that is three wide: a row's taps to the left and
-// right are what its neighbours have loaded. The two outermost rows of a stage then have no sums of their own.
+// right are what its neighbours have loaded. A stage then holds one more row at each end.
 //
 // Constants: those above; SOURCE_TYPE, TARGET_TYPE; CHUNKS, the depth of a step in chunks of 16 bytes; WIDTH, the
 // values in a chunk and in a stored vector; MATRIX_UNITS; WARP_GROUPS; TRANSPOSED; and those of the headers.
 #include "convolution_gpu.h"
+#include "convolution_gpu_chunk.h"
 
 #define TEAM (ITEMS / SLICES)
 #define MEMBER ((uint)get_local_id(0) % TEAM)
 #define SLICE (SLICES > 1 ? (uint)get_local_id(0) / TEAM : 0)
-#define ROW_CHUNKS (ROWS * CHUNKS)
+#define LOADED_ROWS (ROWS + TAPS - 1)
+#define ROW_CHUNKS ((ROWS + (TAPS > 1) * 8) * CHUNKS)  // the weights follow on a whole block of eight rows
 #define WEIGHT_CHUNKS (TAPS * COLUMNS * CHUNKS)
-#define SUMMED_ROWS (ROWS - (TAPS - 1))
 #define STAGE_CHUNKS (ROW_CHUNKS + WEIGHT_CHUNKS)
 
 // Where a chunk of a row lies in a stage. Chunks trade places so that eight rows in a run use all memory banks.
@@ -24,15 +25,17 @@ INLINE int place(uint row, uint chunk) {
     return row * CHUNKS + (chunk ^ (CHUNKS < 8 ? row * CHUNKS / 8 % CHUNKS : row % 8));
 }
 
-typedef VECTOR(WIDTH) Vector;
-
-INLINE Vector as_vector(const float *values) {
-#if WIDTH == 4
-    return (float4)(values[0], values[1], values[2], values[3]);
-#else
-    return (float8)(values[0], values[1], values[2], values[3], values[4], values[5], values[6], values[7]);
-#endif
+#if MATRIX_UNITS
+// Sixteen rows, two chunks deep, as an operand for this tap. `edges` begins with the bits of a lane's two: see edges_of.
+INLINE uint4 tap_operand(uint4 rows, uint tap, uint edges) {
+    rows = as_operand(rows);
+    if (TAPS > 1 && tap != 1) {
+        if (edges >> tap / 2 & 1) rows.even = 0;
+        if (edges >> (tap / 2 + 2) & 1) rows.odd = 0;
+    }
+    return rows;
 }
+#endif
 
 #include "convolution_gpu_loader.h"
 // Each of these gives a work-item SUM_ROWS x SUM_VECTORS vectors of sums, and defines row_of, column_of, accumulate.
@@ -169,7 +172,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
                                dilation, window_height, group_inputs, rows};
     Loader loader;
     aim(&loader, &geometry, source, source_offset + group * group_inputs * source_strides.s1,
-        row_tile * SUMMED_ROWS - TAPS / 2,
+        row_tile * ROWS - TAPS / 2,
         weights + weights_offset + (size_t)(group * column_tiles.s0 + column_tile) * steps * WEIGHT_CHUNKS);
     const int cut = get_group_id(1), first = cut * cut_steps, end = min(first + cut_steps, steps);
 #if READING == FILTERED || PROLOGUE
@@ -184,7 +187,7 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
         fetch_weights(&loader, first + stage, stages + stage * STAGE_CHUNKS);
         deposit_weights(&loader, stages + stage * STAGE_CHUNKS);
     }
-    const uint edges = TAPS > 1 ? edges_of(row_tile * SUMMED_ROWS, width) : 0;
+    const uint edges = TAPS > 1 ? edges_of(row_tile * ROWS, width) : 0;
     AWAIT_INPUTS();
 
     float sums[SUM_ROWS][SUM_VECTORS][WIDTH];
@@ -202,10 +205,9 @@ kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void multiply(
     bool wanted[RESULTS];
     UNROLL for (int i = 0; i < RESULTS; ++i) {
         const uint vector = i * SLICES + slice;
-        const int row = row_of(member, vector / SUM_VECTORS);
-        int pixel = row_tile * SUMMED_ROWS + row;
+        int pixel = row_tile * ROWS + row_of(member, vector / SUM_VECTORS);
         int channel = column_tile * COLUMNS + column_of(member, vector % SUM_VECTORS);
-        wanted[i] = (vector < SUMS) & (pixel < rows) & (channel < columns) & (TAPS == 1 || row < SUMMED_ROWS);
+        wanted[i] = (vector < SUMS) & (pixel < rows) & (channel < columns);
         pixel = min(pixel, rows - 1);
         channel = min(channel, columns - WIDTH);
 #if TRANSPOSED

@@ -10,7 +10,7 @@
 
 #define NOWHERE INT_MIN
 #define ROWS_AT_ONCE (ITEMS / CHUNKS)
-#define ROW_PASSES CEIL_DIV(ROWS, ROWS_AT_ONCE)
+#define ROW_PASSES CEIL_DIV(LOADED_ROWS, ROWS_AT_ONCE)
 #define WEIGHT_PASSES CEIL_DIV(WEIGHT_CHUNKS, ITEMS)
 
 #if !PTX
@@ -52,7 +52,7 @@ INLINE uint own_row(int pass) {
     return (READING == SCALARS ? item % ROWS_AT_ONCE : item / CHUNKS) + pass * ROWS_AT_ONCE;
 }
 
-INLINE bool has_row(int pass) { return (pass + 1) * ROWS_AT_ONCE <= ROWS || own_row(pass) < ROWS; }
+INLINE bool has_row(int pass) { return (pass + 1) * ROWS_AT_ONCE <= LOADED_ROWS || own_row(pass) < LOADED_ROWS; }
 
 INLINE bool has_weights(int pass) {
     return (pass + 1) * ITEMS <= WEIGHT_CHUNKS || pass * ITEMS + (uint)get_local_id(0) < WEIGHT_CHUNKS;
@@ -87,16 +87,6 @@ INLINE Tap tap_at(int depth, const Geometry *geometry) {
 INLINE bool is_present(const Loader *loader, const Geometry *geometry, int pass, Tap tap) {
     if (READING == POINTS) return tap.channels_left > 0;
     return is_inside(loader->y[pass] + tap.y, loader->x[pass] + tap.x, geometry->source_size);
-}
-
-INLINE uint4 as_chunk(Vector values) {
-#if WIDTH == 8
-    uint4 bits;
-    vstore_half8(values, 0, (private half *)&bits);
-    return bits;
-#else
-    return as_uint4(values);
-#endif
 }
 
 INLINE void fetch_scalars(Loader *loader, const Geometry *geometry, int chunk) {

@@ -13,6 +13,21 @@ INLINE float2 computed2(float2 vector) {
 INLINE float4 computed4(float4 vector) { return (float4)(computed2(vector.lo), computed2(vector.hi)); }
 INLINE float8 computed8(float8 vector) { return (float8)(computed4(vector.lo), computed4(vector.hi)); }
 
+// With OpenCL's own conversions, the driver stores eight halves in two parts, and shuffles those that it loads.
+INLINE uint to_half_pair(float2 values) {
+    uint bits;
+    __asm__("{.reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b};}"
+            : "=r"(bits) : "f"(values.x), "f"(values.y));
+    return bits;
+}
+
+INLINE float2 from_half_pair(uint bits) {
+    float x, y;
+    __asm__("{.reg .f16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b;}"
+            : "=f"(x), "=f"(y) : "r"(bits));
+    return (float2)(x, y);
+}
+
 #if PTX
 // Starts a copy of sixteen bytes that passes no register. Those after the first `bytes` become zeros and are not read.
 INLINE void start_copy(local uint4 *to, const global void *from, int bytes) {
@@ -24,6 +39,13 @@ INLINE void start_copy(local uint4 *to, const global void *from, int bytes) {
 INLINE void start_cached_copy(local uint4 *to, const global void *from, int bytes) {
     __asm__ volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 16, %2;"
                      ::"r"(LOCAL_ADDRESS(to)), "l"(from), "r"(bytes));
+}
+
+// `fmax` of two pairs of halves.
+INLINE uint greater_halves(uint a, uint b) {
+    uint greater;
+    __asm__("max.f16x2 %0, %1, %2;" : "=r"(greater) : "r"(a), "r"(b));
+    return greater;
 }
 
 #define CLOSE_COPY_BATCH() __asm__ volatile("cp.async.commit_group;" ::: "memory")

@@ -28,13 +28,7 @@ INLINE void apply_prologue(const Loader *loader, const Geometry *geometry, int s
     UNROLL for (int pass = 0; pass < ROW_PASSES; ++pass) {
         if (!has_row(pass)) continue;
         local uint4 *chunk = stage + place(own_row(pass), own_chunk());
-        const uint4 bits = *chunk;
-#if WIDTH == 8
-        const Vector values = vload_half8(0, (const private half *)&bits);
-#else
-        const Vector values = as_float4(bits);
-#endif
-        *chunk = finished_chunk(values * loader->scale + loader->shift, RAGGED ? channels_left : WIDTH);
+        *chunk = finished_chunk(from_chunk(*chunk) * loader->scale + loader->shift, RAGGED ? channels_left : WIDTH);
     }
 }
 

@@ -114,9 +114,8 @@ class DeviceCall:
                 array.events[:] = [event]
             if others is not None:
                 lane.hold_back(others, event)
-        lane.queue.flush()
         for arrival in filter(None, arrivals):
-            arrival.wait()
+            arrival.wait()  # which also starts the kernels
         for _, check, values in self._checks:
             make_check(check, values)
         if ends_on_host:

@@ -1,4 +1,4 @@
-"""Joins a convolution on a GPU with the op before it: pointwise steps, or another one if both are small."""
+"""Joins a convolution on a GPU with pointwise steps before it, a pooling after it, or another small one."""
 
 import math
 from collections.abc import Sequence, Set
@@ -10,6 +10,7 @@ from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Array, Derived, filled
 from ocl4dnn.ops.convolution import Convolution
 from ocl4dnn.ops.pointwise import Pointwise
+from ocl4dnn.ops.pool import Pool
 from ocl4dnn.ops.steps import operand_tensors
 from ocl4dnn.ops.tensor import ITEM_SIZES, Storage
 from ocl4dnn.plan.fusion import with_folded
@@ -25,15 +26,37 @@ def join_launches(ops: Sequence[Op], external: Set[Storage], device: Capabilitie
     reads = reads_by_storage(ops)
     joined: list[Op] = []
     for op in ops:
-        before = joined[-1] if joined else None
-        if isinstance(before, Convolution | Pointwise) and isinstance(op, Convolution) and op.source.size:
+        if joined and isinstance(before := joined[-1], Convolution | Pointwise):
             private = before.target.storage not in external and len(reads[before.target.storage]) == 1
-            first = before if isinstance(before, Convolution) else _as_depthwise(before, op)
-            if first and (both := (private and _separable(first, op, device)) or _side_by_side(first, op, device)):
+            if both := _joined(before, op, device, private=private):
                 joined[-1] = replace(both, origins=before.origins + op.origins)
                 continue
         joined.append(op)
     return joined
+
+
+def _joined(before: Convolution | Pointwise, op: Op, device: Capabilities, *, private: bool) -> Op | None:
+    """`private` says that only one op reads the result of `before`."""
+    if isinstance(op, Pool) and isinstance(before, Convolution):
+        return _pooled(before, op, device) if private else None
+    if not (isinstance(op, Convolution) and op.source.size):
+        return None
+    first = before if isinstance(before, Convolution) else _as_depthwise(before, op)
+    return first and ((private and _separable(first, op, device)) or _side_by_side(first, op, device))
+
+
+def _pooled(first: Convolution, second: Pool, device: Capabilities) -> Op | None:
+    from ocl4dnn.ops.convolution import gpu
+    from ocl4dnn.ops.convolution.gpu_costs import extra_launch_time, stream_time
+    from ocl4dnn.ops.convolution.gpu_pooled import Pooled
+
+    both, target = Pooled(first, second), second.target
+    if not (second.source == first.target and target.size and target.has_vectors_of(16 // ITEM_SIZES[target.dtype])):
+        return None
+    if (offer := next(both.offers(device), None)) is None:
+        return None
+    pooling = extra_launch_time(second, device) + stream_time(second.source.nbytes + target.nbytes, device)
+    return both if offer.cost <= min(own.cost for own in gpu.all_offers(first, device)) + pooling else None
 
 
 def _saves_launches(device: Capabilities) -> bool:

@@ -42,4 +42,4 @@ class Capabilities:
     @property
     def granted_local_memory(self) -> int:
         """Hopper's driver reports 48 kB, as for every NVIDIA GPU, but grants what the hardware has."""
-        return 200_000 if self.ptx_level == 90 else self.local_memory
+        return 228_000 if self.ptx_level == 90 else self.local_memory

@@ -1,14 +1,20 @@
 """The convolution op by its definition, and a sweep of its candidates."""
 
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
+import pytest
 
 from ocl4dnn.ops.constant import Given
-from ocl4dnn.ops.convolution import Convolution
+from ocl4dnn.ops.convolution import Convolution, gpu_gemm
+from ocl4dnn.ops.convolution.gpu_tiles import Tile
 from ocl4dnn.ops.functions import ADD, LEAKY_RELU
 from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Tensor
+from ocl4dnn.runtime import source as sources
 from ocl4dnn.runtime.discovery import open_device
-from ocl4dnn.tuning.sweep import sweep_ops
+from ocl4dnn.tuning.sweep import HARDWARE, sweep_ops
 from tests.harness import assert_close, random
 
 
@@ -66,3 +72,16 @@ def sweep_convolution(
         assert_close(got, want, tolerance, label)
         labels.append(label)
     return labels
+
+
+def emulate_ptx(monkeypatch, level):
+    """The GPU that a CPU poses as gets the matrix units of this compute capability."""
+    device = open_device()
+    if device.capabilities.is_gpu or "cl_intel_required_subgroup_size" not in device.handle.extensions:
+        pytest.skip("needs Intel's CPU runtime, for sub-groups of 32")
+    read, emulation = sources._read, Path(__file__).with_name("ptx_emulation.h").read_text(encoding="utf-8")
+    monkeypatch.setattr(sources, "_read", lambda file: emulation if file == "convolution_gpu_ptx.h" else read(file))
+    monkeypatch.setattr(gpu_gemm, "wide_product", lambda tile: "")
+    monkeypatch.setattr(gpu_gemm, "hopper", SimpleNamespace(OPTION=""))
+    monkeypatch.setattr(Tile, "fits", lambda tile, device: True)
+    monkeypatch.setitem(HARDWARE, "gpu", {**HARDWARE["gpu"], "ptx_level": level})

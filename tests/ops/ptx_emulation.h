@@ -7,6 +7,13 @@
 #define AWAIT_COPY_BATCHES(still_open)
 #define start_cached_copy start_copy
 
+INLINE uint to_half_pair(float2 values) {
+    uint bits;
+    vstore_half2(values, 0, (private half *)&bits);
+    return bits;
+}
+INLINE float2 from_half_pair(uint bits) { return vload_half2(0, (const private half *)&bits); }
+
 INLINE void start_copy(local uint4 *to, const global void *from, int bytes) {
     const uint4 words = bytes ? *(const global uint4 *)from : 0;
     const int4 left = bytes - (int4)(0, 4, 8, 12);
@@ -27,6 +34,9 @@ INLINE uint4 load_fragment(const local uint4 *row) {
 
 // By bits, since vload_half is slow to build. Infinities and NaN are not kept.
 INLINE float from_half(uint bits) { return as_float((bits & 0x8000) << 16 | (bits & 0x7FFF) << 13) * 0x1p112f; }
+INLINE uint greater_halves(uint a, uint b) {
+    return (from_half(a) > from_half(b) ? a : b) & 0xFFFF | (from_half(a >> 16) > from_half(b >> 16) ? a : b) & ~0xFFFF;
+}
 INLINE uint round_to_tf32(uint bits) { return (bits + 0x1000) & 0xFFFFE000; }
 
 INLINE float word_product(uint a, uint b, bool halves) {
@@ -65,7 +75,7 @@ INLINE uint word_of(ulong matrix, uint row, uint word) {
     return ((const local uint *)(size_t)(matrix >> 3))[(row * 8 + chunk) * 4 + word % 4];
 }
 
-#if WIDTH == 8
+#if WIDTH == 8 && TAPS == 1
 #define Rows ulong
 #define ROW_WORD(lower, word) word_of(rows, get_local_id(0) / 32 % 4 * 16 + lane / 4 + 8 * (lower), word)
 #else

@@ -3,24 +3,21 @@
 import math
 import re
 from dataclasses import replace
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from ocl4dnn.ops.base import Candidate
 from ocl4dnn.ops.constant import filled
-from ocl4dnn.ops.convolution import Convolution, cpu, gpu, gpu_gemm, gpu_winograd
+from ocl4dnn.ops.convolution import Convolution, cpu, gpu, gpu_winograd
 from ocl4dnn.ops.convolution.gpu_program import divisor, has_ptx
-from ocl4dnn.ops.convolution.gpu_tiles import PORTABLE, Tile, tiles
+from ocl4dnn.ops.convolution.gpu_tiles import PORTABLE, tiles
 from ocl4dnn.plan.layout import Memory
-from ocl4dnn.runtime import source
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.discovery import open_device
 from ocl4dnn.runtime.gpu_families import gpu_traits, ptx_level
 from ocl4dnn.tuning import sweep
-from tests.ops.convolutions import sweep_convolution
+from tests.ops.convolutions import emulate_ptx, sweep_convolution
 
 TOLERANCES = {"fp32": 1e-5, "tf32": 1e-3, "fp16": 2e-3}
 FAMILIES = (PORTABLE, "fp32", "tf32", "fp16")
@@ -121,13 +118,9 @@ def test_each_kind_on_matrix_units(check, kind, precision):
     check(*KINDS[kind], precision)
 
 
-@pytest.mark.parametrize(("shape", "precision"), [((7, 2, 4), "fp32"), ((1, 4, 8), "fp16")])
-def test_large_depthwise_blocks(check, shape, precision):
-    check(
-        "depthwise_{}x{}x{}".format(*shape),
-        layer((1, 12, 9, 7), 12, window=3, pad=1, groups=12),
-        precision,
-    )
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_large_depthwise_blocks(check, precision):
+    check("depthwise_7x2x4", layer((1, 12, 9, 7), 12, window=3, pad=1, groups=12), precision)
 
 
 @pytest.mark.parametrize("precision", TOLERANCES)
@@ -148,18 +141,12 @@ def test_each_tile_in_ptx(check, reading, precision):
         (80, "fp16", "mma_128x32x32x3$"),
         (90, "tf32", "wgmma_64x64x32$"),
         (90, "fp16", "wgmma_64x64x64$"),
+        (90, "tf32", "wgmma_128x64x32x3$"),
+        (90, "fp16", "wgmma_128x64x64x3$"),
     ],
 )
 def test_ptx_kernels_by_emulation(check, monkeypatch, level, precision, pattern):
-    device = open_device()
-    if device.capabilities.is_gpu or "cl_intel_required_subgroup_size" not in device.handle.extensions:
-        pytest.skip("needs Intel's CPU runtime, for sub-groups of 32")
-    read, emulation = source._read, Path(__file__).with_name("ptx_emulation.h").read_text(encoding="utf-8")
-    monkeypatch.setattr(source, "_read", lambda file: emulation if file == "convolution_gpu_ptx.h" else read(file))
-    monkeypatch.setattr(gpu_gemm, "wide_product", lambda tile: "")
-    monkeypatch.setattr(gpu_gemm, "hopper", SimpleNamespace(OPTION=""))
-    monkeypatch.setattr(Tile, "fits", lambda tile, device: True)
-    monkeypatch.setitem(sweep.HARDWARE, "gpu", {**sweep.HARDWARE["gpu"], "ptx_level": level})
+    emulate_ptx(monkeypatch, level)
     shares_taps = pattern.endswith("x3$")
     check(pattern, layer((1 + shares_taps, 45, 5, 7), 37, window=3, pad=1, dilation=(1, 2 - shares_taps)), precision)
 
@@ -183,7 +170,7 @@ def test_shuffles(check, monkeypatch, lanes, precision, halves):
 def test_shipped_tiles_are_well_formed(family):
     assert len({tile.name for tile in tiles(family)}) == len(tiles(family))
     for tile in tiles(family):
-        assert tile.items <= (384 if tile.warp_groups else 256) and tile.items % tile.chunks == 0
+        assert tile.items <= (512 if tile.warp_groups else 256) and tile.items % tile.chunks == 0
         assert not tile.warp_groups or (tile.items % 128, tile.chunks, tile.own_columns) == (0, 8, tile.columns)
         assert tile.rows % tile.own_rows == tile.columns % tile.own_columns == 0
         assert tile.chunks % (tile.slices * (2 if tile.matrix_units else 1)) == 0

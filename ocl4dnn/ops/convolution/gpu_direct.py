@@ -16,13 +16,9 @@ from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import Tensor, ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
 
-_BLOCKS = {
-    ("float32", False): ((7, 2, 4), (2, 4, 4), (2, 2, 4), (1, 1, 4)),
-    ("float32", True): ((2, 4, 4), (1, 2, 4), (1, 1, 4)),
-    ("float16", False): ((1, 4, 8), (2, 2, 4), (1, 1, 4)),
-    ("float16", True): ((1, 2, 8), (1, 1, 4)),
-}
-"""Rows, columns and channels of a depthwise work-item, by type and by whether there is a stride. Best first."""
+_BLOCKS = {False: ((7, 2), (2, 4), (2, 2), (1, 1)), True: ((2, 4), (1, 2), (1, 1))}
+"""Rows and columns of a depthwise work-item, by whether there is a stride. Best first."""
+_WIDTH = 4
 _LEAST_ITEMS = 256
 """For each compute unit. With fewer, a smaller block is better."""
 _MOST_UNROLLED = 300
@@ -42,26 +38,26 @@ def depthwise_offers(op: ConvolutionSpec, device: Capabilities) -> Iterator[Offe
     streaming = stream_time(op.source.nbytes + op.target.nbytes, device)
     # Its inputs and weights take several times the registers of its sums.
     most_sums = device.most_sums if device.most_sums >= _ROOMY_SUMS else 4
-    for rank, (rows, columns, width) in enumerate(_BLOCKS[op.target.dtype, op.stride != (1, 1)]):
-        if rows * columns * math.prod(op.window) <= _MOST_UNROLLED and rows * columns * width <= most_sums:
+    for rank, (rows, columns) in enumerate(_BLOCKS[op.stride != (1, 1)]):
+        if rows * columns * math.prod(op.window) <= _MOST_UNROLLED and rows * columns * _WIDTH <= most_sums:
             covered = math.prod(block_counts(op, (rows, columns))) * rows * columns / math.prod(op.target.shape[2:])
-            too_few = op.target.size < _LEAST_ITEMS * device.compute_units * rows * columns * width
-            latency = 0.1 * rows * columns * width if too_few else 0.0
-            groups = ceil_div(round(op.target.size * covered), rows * columns * width * chain.GROUP)
+            too_few = op.target.size < _LEAST_ITEMS * device.compute_units * rows * columns * _WIDTH
+            latency = 0.1 * rows * columns * _WIDTH if too_few else 0.0
+            groups = ceil_div(round(op.target.size * covered), rows * columns * _WIDTH * chain.GROUP)
             latency += (turns_of(groups, op, device) - 1) * _TURN_TIME
             cost = blend(0.0, 0.0, streaming * (1 + 0.05 * rank) * covered**0.25) + latency
-            launches = partial(_depthwise, op, (rows, columns), width, device)
-            yield Offer(cost, f"depthwise_{rows}x{columns}x{width}", launches)
+            launches = partial(_depthwise, op, (rows, columns), device)
+            yield Offer(cost, f"depthwise_{rows}x{columns}x{_WIDTH}", launches)
 
 
-def _depthwise(op: ConvolutionSpec, block: tuple[int, int], width: int, device: Capabilities) -> list[Launch]:
+def _depthwise(op: ConvolutionSpec, block: tuple[int, int], device: Capabilities) -> list[Launch]:
     batch, channels = op.target.shape[:2]
-    vectors, (down, across) = ceil_div(channels, width), block_counts(op, block)
+    vectors, (down, across) = ceil_div(channels, _WIDTH), block_counts(op, block)
     geometry = axis_defines(BLOCK=block, WINDOW=op.window, STRIDE=op.stride, DILATION=op.dilation)
     source, operands = program(
-        "convolution_gpu_depthwise.cl", op.steps, width, device, (), TYPE=op.target.ctype, RUN=_RUN, **geometry
+        "convolution_gpu_depthwise.cl", op.steps, _WIDTH, device, (), TYPE=op.target.ctype, RUN=_RUN, **geometry
     )
-    shape = (ceil_div(vectors, _RUN), math.prod(op.window), _RUN * width)
+    shape = (ceil_div(vectors, _RUN), math.prod(op.window), _RUN * _WIDTH)
     weights = Tensor.of(Derived(shape, _in_runs, (op.weights, shape)))
     arguments: list[Argument] = [op.source, op.source.pitch, op.source.shape[2:], weights, padded_bias(op)]
     arguments += [op.target, op.target.pitch, op.target.shape[2:], batch]

@@ -94,8 +94,11 @@ def _pack(weights: Array, layout: _Layout, tile: tuple[int, int, int], units: st
         taps = np.pad(taps.reshape(len(taps), shared_taps, -1), ((0, 0), (0, 0), (0, -window[0] * inputs % step_depth)))
         matrix = taps.reshape(len(taps), shared_taps, -1, step_depth).swapaxes(1, 2)
     matrix = matrix.reshape(-1, columns, depth)
-    if units == "gemm":
-        return matrix.transpose(0, 2, 1)
+    return matrix.transpose(0, 2, 1) if units == "gemm" else for_matrix_units(matrix, units, width)
+
+
+def for_matrix_units(matrix: Array, units: str, width: int) -> Array:
+    """Tiles x columns x depth, in the type and order of these units."""
     matrix = matrix.astype(np.float16) if width == 8 else _rounded_to_tf32(matrix)
     return _for_warp_groups(matrix, width) if units == "wgmma" else _for_warps(matrix, width)
 

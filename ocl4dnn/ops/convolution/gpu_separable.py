@@ -65,9 +65,7 @@ class Separable(Op):
     def candidates(self, device: Capabilities) -> Iterator[Candidate]:
         for offer in self.offers(device)[:_CONTENDERS]:
             yield Candidate(offer.name, offer.launches)
-        first, second = (list(op.candidates(device)) for op in (self.depthwise, self.pointwise))
-        yield Candidate("separately", lambda: first[0].launches() + second[0].launches())
-        yield Candidate("universal", lambda: first[-1].launches() + second[-1].launches())
+        yield from one_after_the_other(self.depthwise, self.pointwise, device)
 
     @property
     def is_prologue(self) -> bool:
@@ -94,6 +92,13 @@ class Separable(Op):
         before = gpu_gemm.Filter(filters, first.window, constant_chain("depthwise_steps", first.steps, product.width))
         offers = gpu_gemm.offers_with(op, product, choice, device, before)
         return sorted((offer._replace(name=f"separable_{offer.name}") for offer in offers), key=attrgetter("cost"))
+
+
+def one_after_the_other(earlier: Op, later: Op, device: Capabilities) -> Iterator[Candidate]:
+    """What two ops that were joined can fall back on."""
+    first, second = (list(op.candidates(device)) for op in (earlier, later))
+    yield Candidate("separately", lambda: first[0].launches() + second[0].launches())
+    yield Candidate("universal", lambda: first[-1].launches() + second[-1].launches())
 
 
 def _can_filter(tile: Tile, taps: int) -> bool:

@@ -58,7 +58,8 @@ class Tile:
     @functools.cached_property
     def local_bytes(self) -> int:
         exchange = 4 * self.rows * self.columns * self.slices if self.slices > 1 else 0
-        return max(16 * self.stages * self.chunks * (self.rows + self.taps * self.columns), exchange)
+        stage_rows = self.rows + 8 * (self.taps > 1) + self.taps * self.columns
+        return max(16 * self.stages * self.chunks * stage_rows, exchange)
 
     @property
     def units(self) -> str:
@@ -86,9 +87,7 @@ class Tile:
         return not self.warp_groups or product.reading in (POINTS, WINDOWS)
 
     def work_groups(self, product: Product) -> int:
-        return (
-            ceil_div(product.rows, self.rows + 1 - self.taps) * ceil_div(product.columns, self.columns) * product.groups
-        )
+        return ceil_div(product.rows, self.rows) * ceil_div(product.columns, self.columns) * product.groups
 
     def steps(self, product: Product) -> int:
         return ceil_div(product.depth, self.depth * self.taps)

@@ -7,11 +7,10 @@ def wide_product(tile: Tile) -> str:
     """A function that adds the product of 64 rows and all columns, two chunks deep. Sums lie as for `mma.sync`."""
     count = tile.columns // 2
     sums = ", ".join(f'"+f"({("upper", "lower")[i // 2 % 2]}[{i // 4 * 2 + i % 2}])' for i in range(count))
-    if tile.width == 8:  # the rows are described like the columns
-        shape, flags = "k16.f32.f16.f16", "1, 1, 1, 0, 0"
-        rows_type, rows, passed = "ulong", f"%{count + 1}", '"l"(rows)'
+    shape, flags = ("k16.f32.f16.f16", "1, 1, 1, 0") if tile.width == 8 else ("k8.f32.tf32.tf32", "1, 1, 1")
+    if tile.width == 8 and tile.taps == 1:  # the rows are described like the columns
+        rows_type, rows, passed, flags = "ulong", f"%{count + 1}", '"l"(rows)', f"{flags}, 0"
     else:
-        shape, flags = "k8.f32.tf32.tf32", "1, 1, 1"
         rows_type, rows, passed = "uint4", _operands(count + 1, 4), ", ".join(f'"r"(rows.{word})' for word in "xyzw")
     instruction = f"mma_async.sync.aligned.m64n{tile.columns}{shape} {_operands(0, count)}, {rows}, %{count}, {flags}"
     return (
