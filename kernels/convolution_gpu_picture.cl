@@ -4,7 +4,7 @@
 // The results take the patch's place, a part of the channels at a time, and are pooled from there.
 //
 // Constants: those above; ITEMS, OWN_ROWS, OWN_COLUMNS, WIDTH; SOURCE_TYPE, TARGET_TYPE; INPUTS; RECTIFIES, for a ReLU
-// after the pooling; WINDOW_, STRIDE_, POOL_ and POOL_STRIDE_ with Y and X. A pooling of one cell is none.
+// after the pooling; WINDOW_, STRIDE_, POOL_ and POOL_STRIDE_ with Y and X.
 #include "convolution_gpu.h"
 #include "convolution_gpu_chunk.h"
 #include "convolution_gpu_warps.h"
@@ -89,7 +89,6 @@ INLINE uint result_place(uint row, uint chunk) { return row * PIXEL_CHUNKS + (ch
 
 // As in pool.h, a NaN never wins.
 INLINE uint4 pooled(const local uint4 *results, uint first_row, uint chunk) {
-    if (POOL_Y * POOL_X == 1) return results[result_place(first_row, chunk)];
     uint4 best = as_chunk((Vector)(RECTIFIES ? 0.0f : -FLT_MAX));
     UNROLL for (int cell = 0; cell < POOL_Y * POOL_X; ++cell)
         best = greater(results[result_place(first_row + cell / POOL_X * TILE_X + cell % POOL_X, chunk)], best);
@@ -97,7 +96,7 @@ INLINE uint4 pooled(const local uint4 *results, uint first_row, uint chunk) {
 }
 
 // `convolved` is the size of the convolution's own result.
-kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void convolve_picture(
+kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1))) void convolve_and_pool(
     int turn, TENSOR(const SOURCE_TYPE, source), int4 source_strides, int2 source_size, TENSOR(const uint4, weights),
     TENSOR(const float, bias), TENSOR(TARGET_TYPE, target), int target_pitch, int2 target_size, int2 convolved,
     int columns, Divisor column_tiles, Divisor tiles_x, Divisor tiles_y, int2 pad, int2 pool_pad EPILOGUE_PARAMS) {

@@ -94,18 +94,17 @@ class CompiledOps:
         """A form with the same bits, in chains and pieces, if the device has one. Building it takes seconds."""
         if stream.timings is not None or not self._device.capabilities.chain_groups:
             return self
-        arriving = bool(stream.arrival and self._external)
-        if arriving not in self._quicker and may_build and (stream.arrival_rate or not arriving):
-            self._quicker[arriving] = self._quickened(stream.arrival_rate if arriving else 0.0)
+        if (arriving := bool(stream.arrival and self._external)) not in self._quicker and may_build:
+            self._quicker[arriving] = self._quickened(arriving)
         return self._quicker.get(arriving) or self
 
-    def _quickened(self, rate: float) -> "CompiledOps | None":
+    def _quickened(self, arriving: bool) -> "CompiledOps | None":
         from ocl4dnn.engine.chains import chained
         from ocl4dnn.engine.pieces import in_pieces
 
         other, outside, device = copy.copy(self), {*self._external, *self._for_host}, self._device
         try:
-            pieces, rest = in_pieces(self.bound, self._external[0], rate, outside, device) if rate else ([], self.bound)
+            pieces, rest = in_pieces(self.bound, self._external[0], outside, device) if arriving else ([], self.bound)
             outside |= {storage for piece in pieces for kernel in piece.kernels for _, storage in kernel.buffers}
             other._assemble(self.bound, self._external, self._for_host, chained(rest, outside, device), pieces)
         except BuildFailure as failure:

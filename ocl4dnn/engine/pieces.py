@@ -21,12 +21,12 @@ class Piece(NamedTuple):
 
 
 def in_pieces(
-    bound: Sequence[BoundOp], source: Storage, rate: float, outside: Set[Storage], device: Device
+    bound: Sequence[BoundOp], source: Storage, outside: Set[Storage], device: Device
 ) -> tuple[list[Piece], Sequence[BoundOp]]:
     """The pieces, and the ops that follow them. Each op keeps its candidate, and so each result its bits."""
     ops = [own.op for own in bound]
     steady = itertools.takewhile(lambda own: own.candidate not in _ORDER_FOLLOWS_BATCH, bound)
-    count, pieces = worth_cutting([own.op for own in steady], source, rate, device.capabilities), list[Piece]()
+    count, pieces = worth_cutting([own.op for own in steady], source, device.capabilities), list[Piece]()
     device = device.posing_as(has_fitted_costs=False)  # to which every tile is offered
     while count and len(pieces) < len(ranges := pieces_of_batch(source)):
         images = ranges[len(pieces)]

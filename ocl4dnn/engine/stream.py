@@ -61,8 +61,6 @@ class Stream(DeviceLock):
         """Copies that have begun. Dropping one waits for it."""
         self.arrival: Arrival | None = None
         """An input that is still on its way."""
-        self.arrival_rate = 0.0
-        """The most bytes in a second that any has come with. Hosts differ fourfold."""
         self._landing: Mirror | None = None
         self.is_busy = False
         """Whether kernels were left running on memory that the host can see."""
@@ -106,7 +104,6 @@ class Stream(DeviceLock):
             except KeyboardInterrupt:  # the blob already counts as filled, so the next wait must go on with it
                 self.arrival = arrival
                 raise
-            self.arrival_rate = max(self.arrival_rate, arrival.rate)
 
     def landing(self, nbytes: int) -> Array:
         """Pinned bytes on the host, until the next call. A small copy to other memory takes longer."""

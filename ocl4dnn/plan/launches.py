@@ -46,17 +46,12 @@ def _joined(before: Convolution | Pointwise, op: Op, device: Capabilities, *, pr
 
 
 def _pooled(first: Convolution, second: Pool, device: Capabilities) -> Op | None:
-    from ocl4dnn.ops.convolution import gpu
-    from ocl4dnn.ops.convolution.gpu_costs import extra_launch_time, stream_time
-    from ocl4dnn.ops.convolution.gpu_pooled import Pooled
+    """A brief convolution is as quick in a chain, which this kernel cannot join."""
+    from ocl4dnn.ops.chain import is_brief
+    from ocl4dnn.ops.convolution.gpu_picture import PooledPicture
 
-    both, target = Pooled(first, second), second.target
-    if not (second.source == first.target and target.size and target.has_vectors_of(16 // ITEM_SIZES[target.dtype])):
-        return None
-    if (offer := next(both.offers(device), None)) is None:
-        return None
-    pooling = extra_launch_time(second, device) + stream_time(second.source.nbytes + target.nbytes, device)
-    return both if offer.cost <= min(own.cost for own in gpu.all_offers(first, device)) + pooling else None
+    both = PooledPicture(first, second)
+    return both if second.source == first.target and both.fits(device) and not is_brief(first, device) else None
 
 
 def _saves_launches(device: Capabilities) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.convolution import Convolution
 from ocl4dnn.ops.convolution.gpu_costs import stream_time
-from ocl4dnn.ops.convolution.gpu_pooled import Pooled
+from ocl4dnn.ops.convolution.gpu_picture import PooledPicture
 from ocl4dnn.ops.convolution.gpu_separable import Separable
 from ocl4dnn.ops.lrn import LocalResponse
 from ocl4dnn.ops.pointwise import Pointwise
@@ -15,25 +15,22 @@ from ocl4dnn.ops.pool import Pool
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.runtime.capabilities import Capabilities
 
-_EIGHTHS = (0, 1, 2, 4, 6, 8)
+_SIXTEENTHS = (0, 2, 4, 8, 12, 16)
 """Where pieces begin and end. The device is idle until the first has come."""
 _LEAST_IMAGES = 4
-_BUSY_HOST = 1.2
-"""Sending takes so much longer while the host launches kernels too."""
+_SENT_BYTES = 17e3
+"""In a microsecond, from the caller's array to the device, on a host that has other work too."""
 _UNIT_FLOPS = {"fp32": 0.6e6, "tf32": 2e6, "fp16": 4e6}
 
 
 def pieces_of_batch(source: Storage) -> list[range]:
-    bounds = dict.fromkeys(source.shape[0] * eighths // 8 for eighths in _EIGHTHS)
+    bounds = dict.fromkeys(source.shape[0] * share // 16 for share in _SIXTEENTHS)
     return list(itertools.starmap(range, itertools.pairwise(bounds)))
 
 
-def worth_cutting(ops: Sequence[Op], source: Storage, rate: float, device: Capabilities) -> int:
-    """How many of the first ops take each image by itself, and are needed to fill the time that the source takes.
-
-    It comes at `rate` bytes a second.
-    """
-    count, left = 0, 1e6 * _BUSY_HOST * source.nbytes / rate
+def worth_cutting(ops: Sequence[Op], source: Storage, device: Capabilities) -> int:
+    """How many of the first ops take each image by itself, and are needed to fill the time that the source takes."""
+    count, left = 0, source.nbytes / _SENT_BYTES
     for op in ops if source.shape and source.shape[0] >= _LEAST_IMAGES else ():
         if left <= 0 or not _takes_images_apart(op, source.shape[0]):
             break
@@ -46,7 +43,7 @@ def worth_cutting(ops: Sequence[Op], source: Storage, rate: float, device: Capab
 
 def _takes_images_apart(op: Op, batch: int) -> bool:
     is_pool = isinstance(op, Pool) and not op.mask and op.images_last == 1
-    is_known = is_pool or isinstance(op, Convolution | Pooled | Separable | Pointwise | LocalResponse)
+    is_known = is_pool or isinstance(op, Convolution | PooledPicture | Separable | Pointwise | LocalResponse)
     return is_known and all(_lies_by_image(tensor, batch) for tensor in op.inputs + op.outputs)
 
 

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import math
 import os
-import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
@@ -72,15 +71,9 @@ class Arrival:
     """
 
     def __init__(self, queue: cl.CommandQueue, buffer: cl.Buffer, staging: Array, values: Array) -> None:
-        self._started = time.perf_counter()
         self.buffer, self._queue, self._filling = buffer, queue, Filling(staging, values)
         self._bytes, self._sent = staging.reshape(-1).view(np.uint8), 0
         self._transfers: list[tuple[int, cl.Event | None]] = []
-
-    @property
-    def rate(self) -> float:
-        """The bytes that were sent in each second so far."""
-        return self._sent / (time.perf_counter() - self._started)
 
     def wait(self, nbytes: int | None = None) -> None:
         """Until so many of the first bytes are on the device, or all. Further ones that are ready set out too."""

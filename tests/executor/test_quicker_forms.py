@@ -183,26 +183,14 @@ def discrete(monkeypatch):
     assert copiers - {threading.current_thread()}
 
 
-@pytest.mark.parametrize("rate", [1e3, 1e15], ids=["all that can be", "the first op"])
-def test_a_batch_starts_in_as_many_pieces_as_its_arrival_needs(discrete, monkeypatch, rate):
-    monkeypatch.setattr(staging.Arrival, "rate", rate)
+@pytest.mark.parametrize("sent_bytes", [1e-3, 1e9], ids=["all that can be", "the first op"])
+def test_a_batch_starts_in_pieces(discrete, monkeypatch, sent_bytes):
+    monkeypatch.setattr("ocl4dnn.plan.pieces._SENT_BYTES", sent_bytes)
     shape = (7, 3, 19, 23)
     net = seeded_net(shape, BRANCHES, discrete)
     plain = check_later_passes(net, shape)
-    assert len(launched(net)) - len(plain) >= (3 if rate > 1e3 else 9)
+    assert len(launched(net)) - len(plain) >= (3 if sent_bytes > 1 else 9)
     np.testing.assert_array_equal(net.blobs["data"].data, random(*shape, seed=1))
-
-
-def test_pieces_wait_for_the_rate_of_a_first_arrival(discrete):
-    """Passes that need no sending have already earned the plan its quicker form."""
-    shape = (7, 3, 19, 23)
-    net = seeded_net(shape, BRANCHES, discrete)
-    for _ in range(PLAIN_PASSES + 1):
-        net.forward()
-    plain = len(launched(net))
-    for _ in range(2):
-        net.forward(data=random(*shape))
-    assert len(launched(net)) > plain
 
 
 def test_an_arriving_input_may_be_overwritten_in_place_or_held(discrete):

@@ -6,8 +6,9 @@
 #define CLOSE_COPY_BATCH()
 #define AWAIT_COPY_BATCHES(still_open)
 #define start_cached_copy start_copy
+#define CALLED static __attribute__((noinline))  // a kernel with a hundred copies would take a minute to build
 
-INLINE uint to_half_pair(float2 values) {
+CALLED uint to_half_pair(float2 values) {
     uint bits;
     vstore_half2(values, 0, (private half *)&bits);
     return bits;
@@ -44,7 +45,7 @@ INLINE float word_product(uint a, uint b, bool halves) {
                   : as_float(a & 0xFFFFE000) * as_float(b & 0xFFFFE000);
 }
 
-INLINE void add_product(float *upper, float *lower, uint4 rows, uint2 columns, bool halves) {
+CALLED void add_product(float *upper, float *lower, uint4 rows, uint2 columns, bool halves) {
     const uint lane = get_sub_group_local_id();
     float4 sums = 0.0f;
     _Pragma("nounroll") for (int i = 0; i < 16; ++i) {

@@ -222,6 +222,14 @@ def test_candidates_keep_to_the_limits_of_the_device(device, precision):
         assert all(tile.local_bytes < device.local_memory for tile in tiles(family) if tile.name == name)
 
 
+@pytest.mark.parametrize("tile", [tile for tile in tiles("fp16") if tile.warp_groups], ids=lambda tile: tile.name)
+def test_further_stages_take_only_spare_local_memory(tile):
+    assert tile.stages_for(100 * H100.compute_units, H100) == tile.stages
+    for neighbours in (1, 2, 3):
+        deeper = replace(tile, stages=tile.stages_for(neighbours * H100.compute_units, H100))
+        assert deeper == tile or tile.local_bytes < deeper.local_bytes <= H100.granted_local_memory / neighbours
+
+
 @pytest.mark.parametrize("value", [1, 2, 3, 7, 56, 641, 65536, 65537, 2**31 - 1])
 def test_divisor_is_exact_for_every_index(value):
     _, multiplier, shift, _ = divisor(value)

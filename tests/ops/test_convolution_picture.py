@@ -1,95 +1,96 @@
-"""A picture's convolution on matrix units, alone and with a MAX pooling. Without them, a CPU emulates the units."""
+"""A picture's convolution and its MAX pooling in one kernel. A CPU emulates the matrix units that it needs."""
 
 import numpy as np
 import pytest
 
 from ocl4dnn.net import executor_of
-from ocl4dnn.ops.convolution import cpu, gpu, gpu_picture
+from ocl4dnn.ops.convolution import gpu
 from ocl4dnn.ops.convolution.gpu_program import has_ptx
 from ocl4dnn.runtime.discovery import open_device
 from ocl4dnn.tuning.sweep import poses
 from tests.harness import assert_close, input_layer, make_net, random
 from tests.layers import pooling_reference
-from tests.ops.convolutions import emulate_ptx, reference, sweep_convolution
+from tests.ops.convolutions import emulate_ptx, reference
 
 TOLERANCES = {"tf32": 1e-3, "fp16": 2e-3}
-PICTURES = {
-    "odd values": {"shape": (2, 3, 19, 37), "outputs": 20, "window": 3, "stride": 2, "pad": 1, "fused": True},
-    "padded pixels": {"shape": (1, 3, 18, 5), "outputs": 70, "window": (2, 3), "stride": (2, 1), "pad": (0, 2)},
-    "grey": {"shape": (1, 1, 7, 18), "outputs": 5, "window": (1, 5), "pad": (0, 2)},
+OVERLAPPING = {"kernel_size": 3, "stride": 2}
+RELU = 'layer { name: "r" type: "ReLU" bottom: "p" top: "p" }'
+# The channels and height of the picture; the outputs, window, stride and pad; the pooling; and what follows it.
+FORMS = {
+    "odd values": (3, 35, 40, (3, 3), (2, 2), (1, 1), OVERLAPPING, ""),
+    "spare values": (3, 33, 70, (2, 3), (2, 1), (0, 2), OVERLAPPING | {"pad": 1}, RELU),
+    "grey": (1, 15, 5, (1, 5), (1, 1), (0, 2), {"kernel_size": 2, "stride": 3, "round_mode": "FLOOR"}, ""),
+    "residual network": (3, 55, 64, (7, 7), (2, 2), (3, 3), OVERLAPPING, ""),
 }
-POOLS = {
-    "overlapping": {"kernel_size": 3, "stride": 2},
-    "padded": {"kernel_size": 3, "stride": 2, "pad": 1},
-    "apart": {"kernel_size": 2, "stride": 3, "round_mode": "FLOOR"},
-}
+EMULATED = {("odd values", "tf32"), ("odd values", "fp16"), ("spare values", "fp16"), ("grey", "tf32")}
 
 
 @pytest.fixture
 def device(monkeypatch):
-    """One on which the kernel is expected to be the quickest, however small the picture."""
     if not has_ptx(open_device().capabilities):
         emulate_ptx(monkeypatch, 80)
-    offers = gpu_picture.offers
-    monkeypatch.setattr(gpu_picture, "offers", lambda *given: (own._replace(cost=0) for own in offers(*given)))
-    monkeypatch.setattr(gpu, "_KINDS", (gpu_picture.offers,))
-    return list(poses(open_device(), ["gpu"]).values())[-1]
+        monkeypatch.setattr(gpu, "candidates", lambda op, device: ())  # emulated tiles are slow to build
+    return list(poses(open_device(), ["gpu"]).values())[-1].posing_as(chain_groups=0)
+
+
+class Pair:
+    def __init__(self, device, precision, channels, height, outputs, window, stride, pad, pool, after):
+        self.shape, self._geometry, self._pool = (
+            (2, channels, height, 53),
+            (stride, pad, (1, 1)),
+            {"pool": "MAX"} | pool,
+        )
+        sides = zip(("kernel", "stride", "pad"), (window, stride, pad), strict=True)
+        settings = " ".join(f"{name}_h: {y} {name}_w: {x}" for name, (y, x) in sides)
+        text = input_layer("data", *self.shape) + 'layer { name: "c" type: "Convolution" bottom: "data" top: "c"'
+        text += f" convolution_param {{ num_output: {outputs} {settings} }} }}"
+        text += 'layer { name: "slopes" type: "PReLU" bottom: "c" top: "c" }'
+        settings = " ".join(f"{key}: {value}" for key, value in pool.items())
+        text += f'layer {{ name: "p" type: "Pooling" bottom: "c" top: "p" pooling_param {{ {settings} }} }}{after}'
+        self.net, self._least = make_net(text, device=device, precision=precision, strict=False), 0 if after else -1e9
+        for seed, blob in enumerate([*self.net.params["c"], *self.net.params["slopes"]]):
+            blob.data[...] = random(*blob.shape, seed=seed)
+
+    def convolved(self, x):
+        y = reference(x, *(blob.data for blob in self.net.params["c"]), *self._geometry, 1, False)
+        return np.where(y < 0, y * self.net.params["slopes"][0].data[:, None, None], y)
+
+    def pooled(self, x):
+        (y,) = pooling_reference.by_options(np.nan_to_num(self.convolved(x), nan=-1e9), self._pool)
+        return np.maximum(y, self._least)
+
+    @property
+    def is_joined(self):
+        return "mma_picture" in [bound.candidate for bound in executor_of(self.net).last_ops()]
 
 
 @pytest.mark.parametrize("precision", TOLERANCES)
-@pytest.mark.parametrize("picture", PICTURES)
-def test_alone(device, monkeypatch, picture, precision):
-    monkeypatch.setattr(cpu, "candidates", lambda op, device: ())
-    labels = sweep_convolution(**PICTURES[picture], precision=precision, tolerance=TOLERANCES[precision])
-    assert any(label.endswith("/mma_picture") for label in labels)
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_at_two_sizes(device, form, precision):
+    if not (has_ptx(open_device().capabilities) or (form, precision) in EMULATED):
+        pytest.skip("needs an NVIDIA GPU of compute capability 8.0 or later")
+    pair = Pair(device, precision, *FORMS[form])
+    for x in random(*pair.shape), random(*pair.shape[:2], pair.shape[2] + 11, 61):
+        assert_close(pair.net.forward(data=x)["p"], pair.pooled(x), TOLERANCES[precision])
+        assert pair.is_joined
 
 
-def pooling_net(device, precision, pool, after=""):
-    settings = " ".join(f"{key}: {value}" for key, value in pool.items())
-    text = input_layer("data", 2, 3, 35, 41)
-    text += 'layer { name: "c" type: "Convolution" bottom: "data" top: "c" convolution_param {'
-    text += " num_output: 40 kernel_size: 3 stride: 2 pad: 1 } }"
-    text += f'layer {{ name: "p" type: "Pooling" bottom: "c" top: "p" pooling_param {{ {settings} }} }}{after}'
-    net = make_net(text, device=device, precision=precision, strict=False)
-    for seed, blob in enumerate(net.params["c"]):
-        blob.data[...] = random(*blob.shape, seed=seed)
-    return net
-
-
-def convolved(net, x):
-    return reference(x, *(blob.data for blob in net.params["c"]), (2, 2), (1, 1), (1, 1), 1, False)
-
-
-def candidates(net):
-    return {type(bound.op).__name__: bound.candidate for bound in executor_of(net).last_ops()}
-
-
-@pytest.mark.parametrize("precision", TOLERANCES)
-@pytest.mark.parametrize("pool", POOLS)
-def test_with_a_pooling(device, pool, precision):
-    """The second size is carried over from the first one's plan."""
-    rectifies = pool == "padded"
-    net = pooling_net(
-        device, precision, POOLS[pool], 'layer { name: "r" type: "ReLU" bottom: "p" top: "p" }' * rectifies
-    )
-    for x in random(2, 3, 35, 41), random(2, 3, 9, 39):
-        (want,) = pooling_reference.by_options(convolved(net, x), {"pool": "MAX", **POOLS[pool]})
-        assert_close(net.forward(data=x)["p"], np.maximum(want, 0) if rectifies else want, TOLERANCES[precision])
-        assert candidates(net)["Pooled"] == "mma_picture"
-    assert_close(net.blobs["c"].data, convolved(net, x), TOLERANCES[precision])
-
-
-def test_nan_reaches_only_its_own_windows(device):
+def test_nan_reaches_only_its_own_windows_and_the_blob_between_can_be_read(device):
     """In tf32, since the emulation of halves does not keep NaN."""
-    net, x = pooling_net(device, "tf32", POOLS["overlapping"]), random(2, 3, 35, 41)
+    pair = Pair(device, "tf32", *FORMS["odd values"])
+    x = random(*pair.shape)
     x[0, 0, 10, 12] = np.nan
-    got, middle = net.forward(data=x)["p"], convolved(net, x)
-    assert_close(net.blobs["c"].data, middle, 1e-3)
-    (want,) = pooling_reference.by_options(np.nan_to_num(middle, nan=-1e9), {"pool": "MAX", **POOLS["overlapping"]})
-    assert_close(got, want, 1e-3)
+    assert_close(pair.net.forward(data=x)["p"], pair.pooled(x), 1e-3)
+    assert pair.is_joined
+    assert_close(pair.net.blobs["c"].data, pair.convolved(x), 1e-3)
 
 
-def test_other_poolings_keep_their_own_launch(device):
-    net = pooling_net(device, "tf32", {"pool": "AVE", **POOLS["overlapping"]})
-    net.forward()
-    assert "Pooled" not in candidates(net) and "Pool" in candidates(net)
+@pytest.mark.parametrize(
+    ("precision", "pool"),
+    [("tf32", OVERLAPPING | {"pool": "AVE"}), ("tf32", {"kernel_size": 4}), ("fp32", OVERLAPPING)],
+)
+def test_other_pairs_stay_apart(device, precision, pool):
+    pair = Pair(device, precision, *FORMS["odd values"][:-2], pool, "")
+    x = random(*pair.shape)
+    assert_close(pair.net.forward(data=x)["p"], pair.pooled(x), 1e-3)
+    assert not pair.is_joined

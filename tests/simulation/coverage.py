@@ -8,7 +8,7 @@ _KERNEL = re.compile(r"(?:\bkernel|KERNEL)\b[^;{}]*?\bvoid (\w+)\(")
 _NOT_CODE = re.compile(r"//.*|^\s*#\s*define.*", re.MULTILINE)
 _CANDIDATE = re.compile(r'"((?:cpu|gpu)_\w+|universal)"')
 _NOT_FOR_OPS = {"probe.cl", "rates.cl"}
-_NEED_SUB_GROUPS = {"convolution_gpu_shuffles.cl"}  # which the simulator lacks
+_NEED_SUB_GROUPS = {"convolution_gpu_shuffles.cl", "convolution_gpu_picture.cl"}  # which the simulator lacks
 
 
 def gaps(launched, kernels=ROOT / "kernels"):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from ocl4dnn.ops.base import Candidate
-from ocl4dnn.ops.convolution import gpu_direct, gpu_gemm, gpu_picture, gpu_shuffles, gpu_winograd
+from ocl4dnn.ops.convolution import gpu_direct, gpu_gemm, gpu_shuffles, gpu_winograd
 from ocl4dnn.ops.convolution.gpu_program import Offer
 from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.runtime.capabilities import Capabilities
@@ -12,7 +12,6 @@ from ocl4dnn.runtime.capabilities import Capabilities
 _KINDS = (
     gpu_direct.depthwise_offers,
     gpu_gemm.offers,
-    gpu_picture.offers,
     gpu_winograd.offers,
     gpu_direct.direct_offers,
     gpu_shuffles.offers,
@@ -34,10 +33,9 @@ def candidates(op: ConvolutionSpec, device: Capabilities) -> Iterator[Candidate]
     if not offers:
         return
     best = offers[0].cost
-    by_tile: dict[tuple[str, bool], Offer] = {}
+    by_tile: dict[str, Offer] = {}
     for offer in offers:
-        tile, is_cut, _ = offer.name.partition("_cuts")
-        by_tile.setdefault((tile, bool(is_cut) and not device.has_fitted_costs), offer)
+        by_tile.setdefault(offer.name.partition("_cuts")[0], offer)
     likely = list(by_tile.values())[: _CONTENDERS if best > _TRIFLING_TIME else 2]
     for offer in likely if device.has_fitted_costs else by_tile.values():
         if offer.cost <= _HOPELESS * best or not device.has_fitted_costs:

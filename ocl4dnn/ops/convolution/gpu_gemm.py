@@ -131,7 +131,7 @@ def multiply(
         OWN_ROWS=tile.own_rows,
         OWN_COLUMNS=tile.own_columns,
         SLICES=tile.slices,
-        STAGES=tile.stages,
+        STAGES=tile.stages_for(tile.work_groups(product) * cuts, device),
         ITEMS=tile.items,
         MATRIX_UNITS=tile.matrix_units,
         WARP_GROUPS=tile.warp_groups,

@@ -1,123 +1,136 @@
-"""A picture's convolution on matrix units, which can take in a MAX pooling. See convolution_gpu_picture.cl."""
+"""A picture's convolution and the MAX pooling after it, in one launch on matrix units."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from ocl4dnn.ops.base import Argument, Launch, turnable
-from ocl4dnn.ops.chain import is_brief
+from ocl4dnn.ops.base import Argument, Candidate, Launch, Op, turnable
 from ocl4dnn.ops.constant import Array, Derived
-from ocl4dnn.ops.convolution.gpu_costs import BROKEN_CHAIN_TIME, blend, stream_time
 from ocl4dnn.ops.convolution.gpu_product import for_matrix_units
-from ocl4dnn.ops.convolution.gpu_program import Offer, axis_defines, divisor, has_ptx, padded_bias, program
-from ocl4dnn.ops.convolution.spec import ConvolutionSpec, Pair
-from ocl4dnn.ops.pool.spec import PoolSpec
+from ocl4dnn.ops.convolution.gpu_program import axis_defines, divisor, has_ptx, padded_bias, program
+from ocl4dnn.ops.convolution.gpu_separable import one_after_the_other
+from ocl4dnn.ops.convolution.op import Convolution
+from ocl4dnn.ops.convolution.spec import Pair
+from ocl4dnn.ops.pool import Pool
 from ocl4dnn.ops.tensor import ITEM_SIZES, Tensor, ceil_div, round_up
-from ocl4dnn.ops.window import Axis
 from ocl4dnn.runtime.capabilities import Capabilities
 
 _TILES = (16, 16), (15, 17)
 """Pixels of the convolution in a work-group. The second suits windows that overlap."""
-_ROWS = 256
-_OWN_ROWS = 32
+_ITEMS, _OWN_ROWS = 128, 64
 _MOST_PATCH_BYTES = 32_000
 _MOST_POOL_WINDOW = 3
-_STEP_TIME, _GROUP_TIME, _LONE_TIME = 0.12, 0.6, 4.0
-"""Microseconds for a step and for the rest of a work-group of 64 columns among many, and at least for one alone."""
+_LEAST_FILL = 0.3
+"""On a smaller plane, most of a tile's work would be wasted."""
 
 
-def offers(op: ConvolutionSpec, device: Capabilities, pool: PoolSpec | None = None) -> Iterator[Offer]:
-    is_picture = op.reads_any_strides and op.dilation == (1, 1)
-    if not (is_picture and op.precision != "fp32" and has_ptx(device)) or (pool and not _can_take_in(pool)):
-        return
-    width = _width(op)
-    target, axes = (pool.target, (pool.rows, pool.columns)) if pool else (op.target, (Axis(), Axis()))
-    tile = min(_TILES, key=lambda tile: math.prod(_tile_counts(tile, axes, target)))
-    patch = ((size - 1) * stride + window for size, stride, window in zip(tile, op.stride, op.window, strict=True))
-    if math.prod(patch) * _pixel_values(op) * 16 // width > _MOST_PATCH_BYTES:
-        return
-    columns = 32 if target.shape[1] <= 32 else 64
-    groups = target.shape[0] * math.prod(_tile_counts(tile, axes, target)) * ceil_div(target.shape[1], columns)
-    group_time = (_depth(op, width) / (2 * width) * _STEP_TIME + _GROUP_TIME) * columns / 64
-    streaming = stream_time(op.source.nbytes + target.nbytes, device)
-    cost = blend(ceil_div(groups, device.compute_units) * group_time, group_time + _LONE_TIME, streaming)
-    cost += BROKEN_CHAIN_TIME * is_brief(op, device)
-    rectifies = bool(pool and pool.rectifies)
-    yield Offer(cost, "mma_picture", partial(_launches, op, target, axes, rectifies, tile, columns, width, device))
+@dataclass(frozen=True)
+class PooledPicture(Op):
+    """The convolution's result is the largest tensor of most nets, and convolution_gpu_picture.cl never stores it."""
+
+    convolution: Convolution
+    pool: Pool
+
+    @property
+    def precision(self) -> str:
+        return self.convolution.precision
+
+    @property
+    def flops(self) -> int:
+        return self.convolution.flops + self.pool.flops
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return self.convolution.inputs
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return self.pool.outputs
+
+    def map_tensors(
+        self, on_input: Callable[[Tensor], Tensor], on_output: Callable[[Tensor], Tensor]
+    ) -> "PooledPicture":
+        convolution = self.convolution.map_tensors(on_input, on_input)
+        return self.changed(convolution=convolution, pool=self.pool.map_tensors(on_input, on_output))
+
+    def candidates(self, device: Capabilities) -> Iterator[Candidate]:
+        if self.fits(device):
+            yield Candidate("mma_picture", partial(self._launches, device))
+        yield from one_after_the_other(self.convolution, self.pool, device)
+
+    def fits(self, device: Capabilities) -> bool:
+        op, pool = self.convolution, self.pool
+        is_picture = op.reads_any_strides and op.dilation == (1, 1) and op.precision != "fp32" and has_ptx(device)
+        is_plain = pool.method == "MAX" and pool.has_solid_windows and not (pool.mask or pool.adaptive)
+        is_small = max(pool.kernel) <= _MOST_POOL_WINDOW and not pool.window_varies and pool.target.size
+        if not (is_picture and is_plain and is_small and pool.target.has_vectors_of(self._width)):
+            return False
+        tile = self._tile
+        patch = ((size - 1) * stride + window for size, stride, window in zip(tile, op.stride, op.window, strict=True))
+        fill = math.prod(op.target.shape[2:]) / math.prod(tile + self._counts(tile))
+        return math.prod(patch) * self._pixel_values * 16 // self._width <= _MOST_PATCH_BYTES and fill >= _LEAST_FILL
+
+    @property
+    def _width(self) -> int:
+        return 16 // ITEM_SIZES[self.convolution.target.dtype]
+
+    @property
+    def _pixel_values(self) -> int:
+        """Halves are read in pairs, so each window must begin on one."""
+        inputs = self.convolution.source.shape[1]
+        return inputs + inputs * self.convolution.stride[1] % (self._width // 4)
+
+    @property
+    def _tile(self) -> Pair:
+        return min(_TILES, key=lambda tile: math.prod(self._counts(tile)))
+
+    def _counts(self, tile: Pair) -> tuple[int, ...]:
+        """How many such tiles cover the height and the width."""
+        axes = zip(tile, self.pool.kernel, self.pool.stride, strict=True)
+        pooled = ((size - window) // stride + 1 for size, window, stride in axes)
+        return tuple(map(ceil_div, self.pool.target.shape[2:], pooled))
+
+    def _launches(self, device: Capabilities) -> list[Launch]:
+        op, pool, target, width = self.convolution, self.pool, self.pool.target, self._width
+        images, outputs = target.shape[:2]
+        columns = 32 if outputs <= 32 else 64
+        source, operands = program(
+            "convolution_gpu_picture.cl",
+            op.steps,
+            width,
+            device,
+            (),
+            SOURCE_TYPE=op.source.ctype,
+            TARGET_TYPE=target.ctype,
+            MATRIX_UNITS=True,
+            ITEMS=_ITEMS,
+            OWN_ROWS=_OWN_ROWS,
+            OWN_COLUMNS=columns,
+            COLUMNS=columns,
+            INPUTS=op.source.shape[1],
+            PIXEL=self._pixel_values,
+            RECTIFIES=pool.rectifies,
+            **axis_defines(TILE=self._tile, WINDOW=op.window, STRIDE=op.stride),
+            **axis_defines(POOL=pool.kernel, POOL_STRIDE=pool.stride),
+        )
+        depth = round_up(op.window[0] * round_up(op.window[1] * self._pixel_values, width), 2 * width)
+        shape, (down, across) = (ceil_div(outputs, columns), columns, depth), self._counts(self._tile)
+        weights = Tensor.of(Derived(shape, _as_in_patch, (op.weights, shape, self._pixel_values, width), target.dtype))
+        arguments: list[Argument] = [op.source, op.source.strides, op.source.shape[2:], weights, padded_bias(op)]
+        arguments += [target, target.pitch, target.shape[2:], op.target.shape[2:], round_up(outputs, width)]
+        arguments += [divisor(shape[0]), divisor(across), divisor(down), op.pad, (pool.rows.pad, pool.columns.pad)]
+        grid = images * down * across * shape[0] * _ITEMS
+        return [turnable(Launch(source, "convolve_and_pool", [*arguments, *operands], (grid,), (_ITEMS,)))]
 
 
-def _can_take_in(pool: PoolSpec) -> bool:
-    is_plain = pool.method == "MAX" and pool.has_solid_windows and not (pool.mask or pool.adaptive)
-    is_small = all(1 < axis.kernel <= _MOST_POOL_WINDOW for axis in (pool.rows, pool.columns))
-    return is_plain and is_small and not pool.window_varies
-
-
-def _tile_counts(tile: Pair, axes: tuple[Axis, Axis], target: Tensor) -> list[int]:
-    pooled = ((size - axis.kernel) // axis.stride + 1 for size, axis in zip(tile, axes, strict=True))
-    return list(map(ceil_div, target.shape[2:], pooled))
-
-
-def _width(op: ConvolutionSpec) -> int:
-    return 16 // ITEM_SIZES[op.target.dtype]
-
-
-def _pixel_values(op: ConvolutionSpec) -> int:
-    """Halves are read in pairs, so each window must begin on one."""
-    return op.source.shape[1] + op.source.shape[1] * op.stride[1] % (_width(op) // 4)
-
-
-def _depth(op: ConvolutionSpec, width: int) -> int:
-    return round_up(op.window[0] * round_up(op.window[1] * _pixel_values(op), width), 2 * width)
-
-
-def _launches(
-    op: ConvolutionSpec,
-    target: Tensor,
-    axes: tuple[Axis, Axis],
-    rectifies: bool,
-    tile: Pair,
-    columns: int,
-    width: int,
-    device: Capabilities,
-) -> list[Launch]:
-    (y, x), items = axes, _ROWS // _OWN_ROWS * 32
-    source, operands = program(
-        "convolution_gpu_picture.cl",
-        op.steps,
-        width,
-        device,
-        (),
-        SOURCE_TYPE=op.source.ctype,
-        TARGET_TYPE=target.ctype,
-        MATRIX_UNITS=True,
-        ITEMS=items,
-        OWN_ROWS=_OWN_ROWS,
-        OWN_COLUMNS=columns,
-        COLUMNS=columns,
-        INPUTS=op.source.shape[1],
-        PIXEL=_pixel_values(op),
-        RECTIFIES=rectifies,
-        **axis_defines(TILE=tile, WINDOW=op.window, STRIDE=op.stride),
-        **axis_defines(POOL=(y.kernel, x.kernel), POOL_STRIDE=(y.stride, x.stride)),
-    )
-    shape = (ceil_div(target.shape[1], columns), columns, _depth(op, width))
-    recipe = op.weights, shape, _pixel_values(op), width
-    weights = Tensor.of(Derived(shape, _in_runs, recipe, "float16" if width == 8 else "float32"))
-    down, across = _tile_counts(tile, axes, target)
-    arguments: list[Argument] = [op.source, op.source.strides, op.source.shape[2:], weights, padded_bias(op), target]
-    arguments += [target.pitch, target.shape[2:], op.target.shape[2:], round_up(target.shape[1], width)]
-    arguments += [divisor(shape[0]), divisor(across), divisor(down), op.pad, (y.pad, x.pad), *operands]
-    groups = target.shape[0] * down * across * shape[0]
-    return [turnable(Launch(source, "convolve_picture", arguments, (groups * items,), (items,)))]
-
-
-def _in_runs(weights: Array, shape: tuple[int, int, int], pixel_values: int, width: int) -> Array:
-    """In the order of the patch, with each row of the window in whole chunks."""
+def _as_in_patch(weights: Array, shape: tuple[int, int, int], pixel_values: int, width: int) -> Array:
+    """Each row of the window takes whole chunks."""
     outputs, inputs, height, _ = weights.shape
     pixels = np.pad(weights.transpose(0, 2, 3, 1), [(0, 0)] * 3 + [(0, pixel_values - inputs)])
     rows = pixels.reshape(outputs, height, -1)
-    runs = np.pad(rows, [(0, 0), (0, 0), (0, -rows.shape[2] % width)]).reshape(outputs, -1)
-    matrix = np.pad(runs, [(0, shape[0] * shape[1] - outputs), (0, shape[2] - runs.shape[1])])
+    windows = np.pad(rows, [(0, 0), (0, 0), (0, -rows.shape[2] % width)]).reshape(outputs, -1)
+    matrix = np.pad(windows, [(0, shape[0] * shape[1] - outputs), (0, shape[2] - windows.shape[1])])
     return for_matrix_units(matrix.reshape(shape), "mma", width)

@@ -16,6 +16,7 @@ from ocl4dnn.runtime.capabilities import Capabilities
 TABLE = Path(__file__).with_suffix(".yaml")
 PORTABLE = "portable"
 """The family of plain OpenCL C. The others use PTX, and are named after their precision."""
+_MOST_STAGES = 6
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,17 @@ class Tile:
     @functools.cached_property
     def local_bytes(self) -> int:
         exchange = 4 * self.rows * self.columns * self.slices if self.slices > 1 else 0
-        stage_rows = self.rows + 8 * (self.taps > 1) + self.taps * self.columns
-        return max(16 * self.stages * self.chunks * stage_rows, exchange)
+        return max(self.stages * self._stage_bytes, exchange)
+
+    @property
+    def _stage_bytes(self) -> int:
+        return 16 * self.chunks * (self.rows + 8 * (self.taps > 1) + self.taps * self.columns)
+
+    def stages_for(self, work_groups: int, device: Capabilities) -> int:
+        """Warp groups that are too few to hide each other's waits fill the spare local memory with further stages."""
+        neighbours = ceil_div(work_groups, device.compute_units)
+        room = device.granted_local_memory // neighbours // self._stage_bytes
+        return max(self.stages, min(room, _MOST_STAGES)) if self.warp_groups else self.stages
 
     @property
     def units(self) -> str:
