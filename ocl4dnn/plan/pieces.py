@@ -15,7 +15,7 @@ from ocl4dnn.ops.pool import Pool
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.runtime.capabilities import Capabilities
 
-_SIXTEENTHS = (0, 2, 4, 8, 12, 16)
+_EIGHTHS = (0, 1, 2, 4, 6, 8)
 """Where pieces begin and end. The device is idle until the first has come."""
 _LEAST_IMAGES = 4
 _SENT_BYTES = 17e3
@@ -24,7 +24,7 @@ _UNIT_FLOPS = {"fp32": 0.6e6, "tf32": 2e6, "fp16": 4e6}
 
 
 def pieces_of_batch(source: Storage) -> list[range]:
-    bounds = dict.fromkeys(source.shape[0] * share // 16 for share in _SIXTEENTHS)
+    bounds = dict.fromkeys(source.shape[0] * eighths // 8 for eighths in _EIGHTHS)
     return list(itertools.starmap(range, itertools.pairwise(bounds)))
 
 
