@@ -34,7 +34,7 @@ def device(monkeypatch):
 
 
 class Pair:
-    def __init__(self, device, precision, channels, height, outputs, window, stride, pad, pool, after):
+    def __init__(self, device, precision, channels, height, outputs, window, stride, pad, pool, after, **options):
         self.shape, self._geometry, self._pool = (
             (2, channels, height, 53),
             (stride, pad, (1, 1)),
@@ -47,7 +47,8 @@ class Pair:
         text += 'layer { name: "slopes" type: "PReLU" bottom: "c" top: "c" }'
         settings = " ".join(f"{key}: {value}" for key, value in pool.items())
         text += f'layer {{ name: "p" type: "Pooling" bottom: "c" top: "p" pooling_param {{ {settings} }} }}{after}'
-        self.net, self._least = make_net(text, device=device, precision=precision, strict=False), 0 if after else -1e9
+        self.net = make_net(f"force_backward: true {text}", device=device, precision=precision, strict=False, **options)
+        self._least = 0 if after else -1e9
         for seed, blob in enumerate([*self.net.params["c"], *self.net.params["slopes"]]):
             blob.data[...] = random(*blob.shape, seed=seed)
 
@@ -83,6 +84,16 @@ def test_nan_reaches_only_its_own_windows_and_the_blob_between_can_be_read(devic
     assert_close(pair.net.forward(data=x)["p"], pair.pooled(x), 1e-3)
     assert pair.is_joined
     assert_close(pair.net.blobs["c"].data, pair.convolved(x), 1e-3)
+
+
+def test_a_loop_of_backward_passes_finds_the_values_between(device):
+    joined, apart = (Pair(device, "tf32", *FORMS["odd values"], optimize=optimize) for optimize in (True, False))
+    for seed in range(3):
+        x = random(*joined.shape, seed=seed)
+        seeds = random(*apart.net.forward(data=x)["p"].shape)
+        joined.net.forward(data=x)
+        assert joined.is_joined
+        assert_close(joined.net.backward(p=seeds)["data"], apart.net.backward(p=seeds)["data"], 1e-3)
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,8 @@ _TILES = (16, 16), (15, 17)
 """Pixels of the convolution in a work-group. The second suits windows that overlap."""
 _ITEMS, _OWN_ROWS = 128, 64
 _MOST_PATCH_BYTES = 32_000
-_MOST_POOL_WINDOW = 3
+_MOST_WINDOW, _MOST_POOL_WINDOW = 11, 3
+"""Both are unrolled."""
 _LEAST_FILL = 0.3
 """On a smaller plane, most of a tile's work would be wasted."""
 
@@ -65,8 +66,8 @@ class PooledPicture(Op):
         op, pool = self.convolution, self.pool
         is_picture = op.reads_any_strides and op.dilation == (1, 1) and op.precision != "fp32" and has_ptx(device)
         is_plain = pool.method == "MAX" and pool.has_solid_windows and not (pool.mask or pool.adaptive)
-        is_small = max(pool.kernel) <= _MOST_POOL_WINDOW and not pool.window_varies and pool.target.size
-        if not (is_picture and is_plain and is_small and pool.target.has_vectors_of(self._width)):
+        is_small = max(op.window) <= _MOST_WINDOW and max(pool.kernel) <= _MOST_POOL_WINDOW and not pool.window_varies
+        if not (is_picture and is_plain and is_small and pool.target.size and pool.target.has_vectors_of(self._width)):
             return False
         tile = self._tile
         patch = ((size - 1) * stride + window for size, stride, window in zip(tile, op.stride, op.window, strict=True))
