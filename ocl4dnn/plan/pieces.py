@@ -18,8 +18,11 @@ from ocl4dnn.runtime.capabilities import Capabilities
 _EIGHTHS = (0, 1, 2, 4, 6, 8)
 """Where pieces begin and end. The device is idle until the first has come."""
 _LEAST_IMAGES = 4
-_SENT_BYTES = 17e3
-"""In a microsecond, from the caller's array to the device, on a host that has other work too."""
+_SENT_BYTES = 14e3
+"""In a microsecond, from the caller's array to the device, on a middling host that has other work too.
+
+Cutting more ops for a host that measures slower gains little, since pieces run a fifth slower than the whole batch.
+"""
 _UNIT_FLOPS = {"fp32": 0.6e6, "tf32": 2e6, "fp16": 4e6}
 
 
