@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence, Set
 
-import numpy as np
-
 from ocl4dnn.blob import ParamBlob
 from ocl4dnn.engine.compiled import CompiledOps
 from ocl4dnn.engine.stream import Options
@@ -120,7 +118,7 @@ class Segment:
         if compiled.needs_host:
             for name, array in zip(self._from_host, compiled.finish(stream), strict=False):
                 store.shapes[name] = array.shape
-                store.memories[name].set(np.require(array, np.float32, "C"))
+                store.memories[name].set(array)
 
     def _quickest(self, plain: CompiledOps) -> CompiledOps:
         """Where sizes keep changing, one that comes a few times in a row by chance is not worth a build."""
