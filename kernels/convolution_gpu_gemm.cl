@@ -26,7 +26,7 @@ INLINE int place(uint row, uint chunk) {
 }
 
 #if MATRIX_UNITS
-// Sixteen rows, two chunks deep, as an operand for this tap. `edges` begins with the bits of a lane's two: see edges_of.
+// Sixteen rows, two chunks deep, as an operand for this tap. The low four bits of `edges` are for a lane's two rows.
 INLINE uint4 tap_operand(uint4 rows, uint tap, uint edges) {
     rows = as_operand(rows);
     if (TAPS > 1 && tap != 1) {

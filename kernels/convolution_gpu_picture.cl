@@ -3,8 +3,8 @@
 // to local memory, with PIXEL values for each pixel, so that a row of a window is a run of chunks there.
 // The results take the patch's place, a part of the channels at a time, and are pooled from there.
 //
-// Constants: those above; ITEMS, OWN_ROWS, OWN_COLUMNS, WIDTH; SOURCE_TYPE, TARGET_TYPE; INPUTS; RECTIFIES, for a ReLU
-// after the pooling; WINDOW_, STRIDE_, POOL_ and POOL_STRIDE_ with Y and X.
+// Constants: those above; ITEMS, OWN_ROWS, OWN_COLUMNS, WIDTH, MATRIX_UNITS; SOURCE_TYPE, TARGET_TYPE; INPUTS;
+// RECTIFIES, for a ReLU after the pooling; WINDOW_, STRIDE_, POOL_ and POOL_STRIDE_ with Y and X.
 #include "convolution_gpu.h"
 #include "convolution_gpu_chunk.h"
 #include "convolution_gpu_warps.h"
@@ -77,8 +77,9 @@ INLINE void multiply_patch(float sums[SUM_ROWS][SUM_VECTORS][WIDTH], const local
         uint4 columns[COLUMNS / 16];
         UNROLL for (int j = 0; j < COLUMNS / 16; ++j) columns[j] = (weights + item % 32)[chunk * COLUMNS + j * 32];
         UNROLL for (int i = 0; i < SUM_ROWS; i += 2) {
-            const uint4 rows = (uint4)(word_of_window(windows[i], chunk), word_of_window(windows[i + 1], chunk),
-                                       word_of_window(windows[i], chunk + 1), word_of_window(windows[i + 1], chunk + 1));
+            const local uint *upper = windows[i], *lower = windows[i + 1];
+            const uint4 rows = (uint4)(word_of_window(upper, chunk), word_of_window(lower, chunk),
+                                       word_of_window(upper, chunk + 1), word_of_window(lower, chunk + 1));
             add_products(sums + i, rows, columns);
         }
     }

@@ -115,7 +115,7 @@ class DeviceCall:
             if others is not None:
                 lane.hold_back(others, event)
         for arrival in filter(None, arrivals):
-            arrival.wait()  # which also starts the kernels
+            arrival.wait()
         for _, check, values in self._checks:
             make_check(check, values)
         if ends_on_host:

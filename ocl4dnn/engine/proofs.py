@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ocl4dnn.engine.kernels import bind_shrinking, launches_of
-from ocl4dnn.engine.trial import Trial, require_close, tolerance_of
+from ocl4dnn.engine.trial import Trial, for_one_image, require_close, tolerance_of
 from ocl4dnn.errors import Error, OutOfMemory
 from ocl4dnn.ops.base import Launch, Op
 from ocl4dnn.ops.constant import Given
@@ -76,8 +76,10 @@ def agrees(op: Op, name: str, device: Device) -> bool:
 
 def _first_rows(op: Op) -> Op | None:
     """The universal kernel could take seconds over a large convolution, so it does only the top of the first image."""
-    if not isinstance(op, Convolution) or op.flops <= _MOST_REFERENCE_FLOPS:
+    if op.flops <= _MOST_REFERENCE_FLOPS:
         return None
+    if not isinstance(op, Convolution):
+        return for_one_image(op, 0) if op.halves else None
     images, _, height, _ = op.target.shape
     rows = min(max(_MOST_REFERENCE_FLOPS * images * height // op.flops, _LEAST_ROWS), height)
 

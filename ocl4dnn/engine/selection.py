@@ -97,7 +97,7 @@ def _offers(op: Op, device: Device, forced: str | None) -> Iterator[_Offer]:
     """The ranked candidates, without those whose scratch space or packed weights are too large."""
     most_bytes, too_heavy, is_offered = device.handle.max_mem_alloc_size, [], False
     try:
-        for tensor in op.inputs + op.outputs:
+        for tensor in op.inputs + op.outputs + [between for half in op.halves.values() for between in half.outputs]:
             _require_indexable(tensor)
         for candidate in ranked_candidates(op, device, forced):
             launches = launches_of(candidate)

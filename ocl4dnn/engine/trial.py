@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -38,10 +37,7 @@ class Trial:
     def __init__(
         self, op: Op, device: Device, known: Mapping[Storage, cl.Buffer], *, keeps_weights: bool = False
     ) -> None:
-        weights = getattr(op, "weights", None)
-        if isinstance(weights, Constant) and not keeps_weights:
-            noise: Any = {"weights": Given(_noise(weights.shape, "float32") / math.sqrt(math.prod(weights.shape[1:])))}
-            op = replace(op, **noise)
+        op = op if keeps_weights else _with_noisy_weights(op)
         self.op, self._device = op, device
         self._queue = device.new_queue(profiling=True)
         self._buffers: dict[Storage, cl.Buffer] = {}
@@ -104,10 +100,25 @@ class Trial:
         )
 
 
+def _with_noisy_weights(op: Op) -> Op:
+    if isinstance(weights := getattr(op, "weights", None), Constant):
+        return op.changed(weights=Given(_noise(weights.shape, "float32") / math.sqrt(math.prod(weights.shape[1:]))))
+    return op.changed(**{name: _with_noisy_weights(half) for name, half in op.halves.items()})
+
+
 def _noise(shape: tuple[int, ...], dtype: str, is_place: bool = False) -> Array:
     period = np.random.default_rng(0).uniform(-1, 1, min(math.prod(shape), _NOISE_PERIOD))
     period = np.floor(np.abs(period) * _MOST_POSITION) if is_place else period
     return np.resize(period.astype(dtype), shape)
+
+
+def for_one_image(op: Op, image: int) -> Op:
+    """A convolution, or ops that were joined with one, on one image of the batch."""
+
+    def narrowed(tensor: Tensor) -> Tensor:
+        return replace(tensor.narrow(0, image, 1), spare=tensor.spare)
+
+    return op.map_tensors(narrowed, narrowed)
 
 
 def tolerance_of(op: Op) -> float:

@@ -46,12 +46,10 @@ def _joined(before: Convolution | Pointwise, op: Op, device: Capabilities, *, pr
 
 
 def _pooled(first: Convolution, second: Pool, device: Capabilities) -> Op | None:
-    """A brief convolution is as quick in a chain, which this kernel cannot join."""
-    from ocl4dnn.ops.chain import is_brief
     from ocl4dnn.ops.convolution.gpu_picture import PooledPicture
 
     both = PooledPicture(first, second)
-    return both if second.source == first.target and both.fits(device) and not is_brief(first, device) else None
+    return both if second.source == first.target and both.fits(device) else None
 
 
 def _saves_launches(device: Capabilities) -> bool:

@@ -43,8 +43,8 @@ class Resizing:
 
     def op(self, op: Op) -> Op:
         if id(op) not in self._seen:
-            planes = {tensor.shape[2:] for part in (op, *_halves(op).values()) for tensor in part.inputs + part.outputs}
-            self._seen[id(op)] = op, list(planes & self.planes.keys()), _halves(op)
+            planes = {tensor.shape[2:] for part in (op, *op.halves.values()) for tensor in part.inputs + part.outputs}
+            self._seen[id(op)] = op, list(planes & self.planes.keys()), op.halves
         _, seen, halves = self._seen[id(op)]
         if (made := self.made.get(key := (id(op), *map(self.planes.__getitem__, seen)))) is None:
             made = self.made[key] = self._resized(op, halves, changes=bool(seen))
@@ -107,8 +107,3 @@ class Resizing:
         if self._held.setdefault(storage, plane) != plane:
             raise CannotResize
         return self.storage(storage)
-
-
-def _halves(op: Op) -> dict[str, Op]:
-    """The ops that share its launch."""
-    return {name: value for name, value in vars(op).items() if isinstance(value, Op)}

@@ -3,18 +3,18 @@
 import contextlib
 import statistics
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyopencl as cl
 
 from ocl4dnn.engine.selection import choice_of, located
-from ocl4dnn.engine.trial import Entrant, Trial, require_close, tolerance_of
+from ocl4dnn.engine.trial import Entrant, Trial, for_one_image, require_close, tolerance_of
 from ocl4dnn.errors import Error
 from ocl4dnn.ops.base import Launch, Op
 from ocl4dnn.ops.constant import Array
 from ocl4dnn.ops.convolution import Convolution
-from ocl4dnn.ops.tensor import Storage, Tensor
+from ocl4dnn.ops.tensor import Storage
 from ocl4dnn.runtime.device import Device
 
 CLEARLY_FASTER = 0.93
@@ -98,15 +98,12 @@ def _reference(trial: Trial, launches: list[list[Launch]], device: Device) -> tu
     On a large batch of convolutions it could take minutes. There it does the last image, and the default the others.
     """
     op = trial.op
-    images = op.target.shape[0] if isinstance(op, Convolution) and op.flops > _MOST_REFERENCE_FLOPS else 1
+    is_long = (isinstance(op, Convolution) or op.halves) and op.flops > _MOST_REFERENCE_FLOPS
+    images = op.outputs[0].shape[0] if is_long else 1
     if images > 1:
         with contextlib.suppress(Error):  # a default that fails or is wrong cannot stand in
             by_default, _ = trial.results(trial.enter(launches[0]))
-
-            def last(tensor: Tensor) -> Tensor:
-                return replace(tensor.narrow(0, images - 1, 1), spare=tensor.spare)
-
-            universal = list(op.map_tensors(last, last).candidates(device.capabilities))[-1]
+            universal = list(for_one_image(op, images - 1).candidates(device.capabilities))[-1]
             seconds = trial.seconds(trial.enter(universal.launches()))
             require_close(by_default, trial.outputs(), tolerance_of(op))
             return trial.outputs(), seconds * images

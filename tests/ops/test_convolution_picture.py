@@ -1,12 +1,17 @@
 """A picture's convolution and its MAX pooling in one kernel. A CPU emulates the matrix units that it needs."""
 
+from dataclasses import replace
+from unittest import mock
+
 import numpy as np
 import pytest
 
+from ocl4dnn.engine import proofs
 from ocl4dnn.net import executor_of
-from ocl4dnn.ops.convolution import gpu
+from ocl4dnn.ops.convolution import gpu, gpu_picture
 from ocl4dnn.ops.convolution.gpu_program import has_ptx
 from ocl4dnn.runtime.discovery import open_device
+from ocl4dnn.tuning import tuner
 from ocl4dnn.tuning.sweep import poses
 from tests.harness import assert_close, input_layer, make_net, random
 from tests.layers import pooling_reference
@@ -94,6 +99,42 @@ def test_a_loop_of_backward_passes_finds_the_values_between(device):
         joined.net.forward(data=x)
         assert joined.is_joined
         assert_close(joined.net.backward(p=seeds)["data"], apart.net.backward(p=seeds)["data"], 1e-3)
+
+
+def joined_op(pair):
+    pair.net.forward()
+    (op,) = (bound.op for bound in executor_of(pair.net).last_ops() if bound.op.halves)
+    return op
+
+
+def test_only_the_order_of_the_candidates_follows_the_size(device):
+    """Otherwise a size would get the kernels, and so the bits, of whichever came first."""
+    pair = Pair(device, "tf32", *FORMS["odd values"])
+    for height, is_joined in [(5, False), (35, True), (5, False)]:
+        x = random(2, 3, height, 53)
+        assert_close(pair.net.forward(data=x)["p"], pair.pooled(x), 1e-3)
+        assert pair.is_joined == is_joined
+    chaining = replace(device.capabilities, chain_groups=32)
+    names = [candidate.name for candidate in joined_op(Pair(device, "tf32", *FORMS["odd values"])).candidates(chaining)]
+    assert names == ["separately", "mma_picture", "universal"]
+
+
+def test_a_proof_finds_a_fault_in_a_net_without_weights(device, monkeypatch):
+    pair = Pair(device, "tf32", *FORMS["odd values"])
+    pair.net.params["c"][0].data[...] = 0
+    op, packed = joined_op(pair), gpu_picture._as_in_patch
+    monkeypatch.setattr(proofs, "_MOST_REFERENCE_FLOPS", 1000)
+    assert proofs.agrees(op, "mma_picture", device)
+    monkeypatch.setattr(gpu_picture, "_as_in_patch", lambda *given: 2 * packed(*given))
+    assert not proofs.agrees(op, "mma_picture", device)
+
+
+def test_tuning_checks_a_long_pair_on_one_image(device, monkeypatch):
+    monkeypatch.setattr(tuner, "_MOST_REFERENCE_FLOPS", 1000)
+    op = joined_op(Pair(device, "tf32", *FORMS["odd values"]))
+    monkeypatch.setattr(device, "tuning", mock.Mock())  # so that nothing is stored
+    verdict = tuner.tune(op, device, {}, seconds=0)
+    assert not verdict.rejected and {"mma_picture", "separately"} <= verdict.seconds.keys()
 
 
 @pytest.mark.parametrize(

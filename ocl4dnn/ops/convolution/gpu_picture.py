@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from ocl4dnn.ops.base import Argument, Candidate, Launch, Op, turnable
+from ocl4dnn.ops.chain import is_brief
 from ocl4dnn.ops.constant import Array, Derived
 from ocl4dnn.ops.convolution.gpu_product import for_matrix_units
 from ocl4dnn.ops.convolution.gpu_program import axis_defines, divisor, has_ptx, padded_bias, program
@@ -58,21 +59,25 @@ class PooledPicture(Op):
         return self.changed(convolution=convolution, pool=self.pool.map_tensors(on_input, on_output))
 
     def candidates(self, device: Capabilities) -> Iterator[Candidate]:
-        if self.fits(device):
-            yield Candidate("mma_picture", partial(self._launches, device))
-        yield from one_after_the_other(self.convolution, self.pool, device)
+        """A brief convolution is as quick in a chain, which the joined kernel cannot be part of."""
+        apart, universal = one_after_the_other(self.convolution, self.pool, device)
+        joined = Candidate("mma_picture", partial(self._launches, device))
+        fill = math.prod(self.convolution.target.shape[2:]) / math.prod(self._tile + self._counts(self._tile))
+        gains = fill >= _LEAST_FILL and not is_brief(self.convolution, device)
+        yield from (joined, apart) if gains else (apart, joined)
+        yield universal
 
     def fits(self, device: Capabilities) -> bool:
+        """The size of the picture has no say, so that a plan which is carried over to another equals a new one."""
         op, pool = self.convolution, self.pool
         is_picture = op.reads_any_strides and op.dilation == (1, 1) and op.precision != "fp32" and has_ptx(device)
         is_plain = pool.method == "MAX" and pool.has_solid_windows and not (pool.mask or pool.adaptive)
         is_small = max(op.window) <= _MOST_WINDOW and max(pool.kernel) <= _MOST_POOL_WINDOW and not pool.window_varies
         if not (is_picture and is_plain and is_small and pool.target.size and pool.target.has_vectors_of(self._width)):
             return False
-        tile = self._tile
-        patch = ((size - 1) * stride + window for size, stride, window in zip(tile, op.stride, op.window, strict=True))
-        fill = math.prod(op.target.shape[2:]) / math.prod(tile + self._counts(tile))
-        return math.prod(patch) * self._pixel_values * 16 // self._width <= _MOST_PATCH_BYTES and fill >= _LEAST_FILL
+        sides = zip(map(max, *_TILES), op.stride, op.window, strict=True)
+        cells = math.prod((size - 1) * stride + window for size, stride, window in sides)
+        return cells * self._pixel_values * 16 // self._width <= _MOST_PATCH_BYTES
 
     @property
     def _width(self) -> int:
