@@ -15,6 +15,7 @@ from ocl4dnn.errors import Error, OutOfMemory
 from ocl4dnn.ops.base import Launch, Op
 from ocl4dnn.ops.constant import Given
 from ocl4dnn.ops.convolution import Convolution
+from ocl4dnn.ops.convolution.joined import Joined
 from ocl4dnn.ops.functions import AFFINE
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.pool import Pool
@@ -76,10 +77,10 @@ def agrees(op: Op, name: str, device: Device) -> bool:
 
 def _first_rows(op: Op) -> Op | None:
     """The universal kernel could take seconds over a large convolution, so it does only the top of the first image."""
-    if op.flops <= _MOST_REFERENCE_FLOPS:
+    if not isinstance(op, Convolution | Joined) or op.flops <= _MOST_REFERENCE_FLOPS:
         return None
-    if not isinstance(op, Convolution):
-        return for_one_image(op, 0) if op.halves else None
+    if isinstance(op, Joined):
+        return for_one_image(op, 0)
     images, _, height, _ = op.target.shape
     rows = min(max(_MOST_REFERENCE_FLOPS * images * height // op.flops, _LEAST_ROWS), height)
 

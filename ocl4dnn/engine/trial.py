@@ -11,6 +11,7 @@ from ocl4dnn.engine.kernels import BoundKernel, bind_all
 from ocl4dnn.errors import Error
 from ocl4dnn.ops.base import Launch, Op
 from ocl4dnn.ops.constant import Array, Constant, Given
+from ocl4dnn.ops.convolution.joined import Joined
 from ocl4dnn.ops.tensor import ITEM_SIZES, Storage, Tensor
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.memory import allocate, download, freeze
@@ -101,9 +102,11 @@ class Trial:
 
 
 def _with_noisy_weights(op: Op) -> Op:
+    if isinstance(op, Joined):
+        return op.changed(first=_with_noisy_weights(op.first), second=_with_noisy_weights(op.second))
     if isinstance(weights := getattr(op, "weights", None), Constant):
         return op.changed(weights=Given(_noise(weights.shape, "float32") / math.sqrt(math.prod(weights.shape[1:]))))
-    return op.changed(**{name: _with_noisy_weights(half) for name, half in op.halves.items()})
+    return op
 
 
 def _noise(shape: tuple[int, ...], dtype: str, is_place: bool = False) -> Array:

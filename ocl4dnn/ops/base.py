@@ -78,11 +78,6 @@ class Op:
     def outputs(self) -> list[Tensor]:
         return [tensor for name in self.writes for tensor in _tensors(getattr(self, name))]
 
-    @property
-    def halves(self) -> dict[str, "Op"]:
-        """The ops that the planner has joined into this one, by their fields."""
-        return {name: value for name, value in vars(self).items() if isinstance(value, Op)}
-
     def map_tensors(self: AnyOp, on_input: Callable[[Tensor], Tensor], on_output: Callable[[Tensor], Tensor]) -> AnyOp:
         """This op with each tensor replaced."""
         changes: dict[str, Any] = {}

@@ -7,8 +7,7 @@ from dataclasses import replace
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.convolution import Convolution
 from ocl4dnn.ops.convolution.gpu_costs import stream_time
-from ocl4dnn.ops.convolution.gpu_picture import PooledPicture
-from ocl4dnn.ops.convolution.gpu_separable import Separable
+from ocl4dnn.ops.convolution.joined import Joined
 from ocl4dnn.ops.lrn import LocalResponse
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.pool import Pool
@@ -46,7 +45,7 @@ def worth_cutting(ops: Sequence[Op], source: Storage, device: Capabilities) -> i
 
 def _takes_images_apart(op: Op, batch: int) -> bool:
     is_pool = isinstance(op, Pool) and not op.mask and op.images_last == 1
-    is_known = is_pool or isinstance(op, Convolution | PooledPicture | Separable | Pointwise | LocalResponse)
+    is_known = is_pool or isinstance(op, Convolution | Joined | Pointwise | LocalResponse)
     return is_known and all(_lies_by_image(tensor, batch) for tensor in op.inputs + op.outputs)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.convolution import Convolution
+from ocl4dnn.ops.convolution.joined import Joined
 from ocl4dnn.ops.lrn import LocalResponse
 from ocl4dnn.ops.normalize import Normalize
 from ocl4dnn.ops.pointwise import Pointwise
@@ -31,8 +32,8 @@ class Resizing:
         self._held: dict[Storage, Shape] = {}
         """The plane that each storage holds, or () if it stays as it is."""
         self._storages: dict[tuple[Storage, Shape], Storage] = {}
-        self._seen: dict[int, tuple[Op, list[Shape], dict[str, Op]]] = {}
-        """By its id, each op so far with the planes that it sees and its halves."""
+        self._seen: dict[int, tuple[Op, list[Shape]]] = {}
+        """By its id, each op so far with the planes that it sees."""
         self.made: dict[tuple[object, ...], Op] = {}
 
     def to(self, planes: Mapping[Shape, Shape]) -> "Resizing":
@@ -43,16 +44,17 @@ class Resizing:
 
     def op(self, op: Op) -> Op:
         if id(op) not in self._seen:
-            planes = {tensor.shape[2:] for part in (op, *op.halves.values()) for tensor in part.inputs + part.outputs}
-            self._seen[id(op)] = op, list(planes & self.planes.keys()), op.halves
-        _, seen, halves = self._seen[id(op)]
+            parts = (op.first, op.second) if isinstance(op, Joined) else (op,)
+            planes = {tensor.shape[2:] for part in parts for tensor in part.inputs + part.outputs}
+            self._seen[id(op)] = op, list(planes & self.planes.keys())
+        _, seen = self._seen[id(op)]
         if (made := self.made.get(key := (id(op), *map(self.planes.__getitem__, seen)))) is None:
-            made = self.made[key] = self._resized(op, halves, changes=bool(seen))
+            made = self.made[key] = self._resized(op, changes=bool(seen))
         return made
 
-    def _resized(self, op: Op, halves: dict[str, Op], *, changes: bool) -> Op:
-        if halves:
-            return op.changed(**{name: self.op(half) for name, half in halves.items()})
+    def _resized(self, op: Op, *, changes: bool) -> Op:
+        if isinstance(op, Joined):
+            return op.changed(first=self.op(op.first), second=self.op(op.second))
         if not changes:
             for tensor in op.inputs + op.outputs:
                 self._storage(tensor.storage, ())

@@ -14,6 +14,7 @@ from ocl4dnn.errors import Error
 from ocl4dnn.ops.base import Launch, Op
 from ocl4dnn.ops.constant import Array
 from ocl4dnn.ops.convolution import Convolution
+from ocl4dnn.ops.convolution.joined import Joined
 from ocl4dnn.ops.tensor import Storage
 from ocl4dnn.runtime.device import Device
 
@@ -98,7 +99,7 @@ def _reference(trial: Trial, launches: list[list[Launch]], device: Device) -> tu
     On a large batch of convolutions it could take minutes. There it does the last image, and the default the others.
     """
     op = trial.op
-    is_long = (isinstance(op, Convolution) or op.halves) and op.flops > _MOST_REFERENCE_FLOPS
+    is_long = isinstance(op, Convolution | Joined) and op.flops > _MOST_REFERENCE_FLOPS
     images = op.outputs[0].shape[0] if is_long else 1
     if images > 1:
         with contextlib.suppress(Error):  # a default that fails or is wrong cannot stand in

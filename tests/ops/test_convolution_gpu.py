@@ -170,7 +170,8 @@ def test_shuffles(check, monkeypatch, lanes, precision, halves):
 def test_shipped_tiles_are_well_formed(family):
     assert len({tile.name for tile in tiles(family)}) == len(tiles(family))
     for tile in tiles(family):
-        assert tile.items <= (512 if tile.warp_groups else 256) and tile.items % tile.chunks == 0
+        most_items = 512 if tile.name == "wgmma_256x64x32x3" else 384 if tile.warp_groups else 256
+        assert tile.items <= most_items and tile.items % tile.chunks == 0
         assert not tile.warp_groups or (tile.items % 128, tile.chunks, tile.own_columns) == (0, 8, tile.columns)
         assert tile.rows % tile.own_rows == tile.columns % tile.own_columns == 0
         assert tile.chunks % (tile.slices * (2 if tile.matrix_units else 1)) == 0

@@ -10,6 +10,7 @@ from ocl4dnn.engine import proofs
 from ocl4dnn.net import executor_of
 from ocl4dnn.ops.convolution import gpu, gpu_picture
 from ocl4dnn.ops.convolution.gpu_program import has_ptx
+from ocl4dnn.ops.convolution.joined import Joined
 from ocl4dnn.runtime.discovery import open_device
 from ocl4dnn.tuning import tuner
 from ocl4dnn.tuning.sweep import poses
@@ -103,7 +104,7 @@ def test_a_loop_of_backward_passes_finds_the_values_between(device):
 
 def joined_op(pair):
     pair.net.forward()
-    (op,) = (bound.op for bound in executor_of(pair.net).last_ops() if bound.op.halves)
+    (op,) = (bound.op for bound in executor_of(pair.net).last_ops() if isinstance(bound.op, Joined))
     return op
 
 

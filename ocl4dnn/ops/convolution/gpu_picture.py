@@ -1,18 +1,18 @@
 """A picture's convolution and the MAX pooling after it, in one launch on matrix units."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from ocl4dnn.ops.base import Argument, Candidate, Launch, Op, turnable
+from ocl4dnn.ops.base import Argument, Candidate, Launch, turnable
 from ocl4dnn.ops.chain import is_brief
 from ocl4dnn.ops.constant import Array, Derived
 from ocl4dnn.ops.convolution.gpu_product import for_matrix_units
 from ocl4dnn.ops.convolution.gpu_program import axis_defines, divisor, has_ptx, padded_bias, program
-from ocl4dnn.ops.convolution.gpu_separable import one_after_the_other
+from ocl4dnn.ops.convolution.joined import Joined
 from ocl4dnn.ops.convolution.op import Convolution
 from ocl4dnn.ops.convolution.spec import Pair
 from ocl4dnn.ops.pool import Pool
@@ -30,46 +30,28 @@ _LEAST_FILL = 0.3
 
 
 @dataclass(frozen=True)
-class PooledPicture(Op):
+class PooledPicture(Joined):
     """The convolution's result is the largest tensor of most nets, and convolution_gpu_picture.cl never stores it."""
 
-    convolution: Convolution
-    pool: Pool
+    first: Convolution
+    second: Pool
 
     @property
     def precision(self) -> str:
-        return self.convolution.precision
-
-    @property
-    def flops(self) -> int:
-        return self.convolution.flops + self.pool.flops
-
-    @property
-    def inputs(self) -> list[Tensor]:
-        return self.convolution.inputs
-
-    @property
-    def outputs(self) -> list[Tensor]:
-        return self.pool.outputs
-
-    def map_tensors(
-        self, on_input: Callable[[Tensor], Tensor], on_output: Callable[[Tensor], Tensor]
-    ) -> "PooledPicture":
-        convolution = self.convolution.map_tensors(on_input, on_input)
-        return self.changed(convolution=convolution, pool=self.pool.map_tensors(on_input, on_output))
+        return self.first.precision
 
     def candidates(self, device: Capabilities) -> Iterator[Candidate]:
         """A brief convolution is as quick in a chain, which the joined kernel cannot be part of."""
-        apart, universal = one_after_the_other(self.convolution, self.pool, device)
+        apart, universal = self.fallbacks(device)
         joined = Candidate("mma_picture", partial(self._launches, device))
-        fill = math.prod(self.convolution.target.shape[2:]) / math.prod(self._tile + self._counts(self._tile))
-        gains = fill >= _LEAST_FILL and not is_brief(self.convolution, device)
+        fill = math.prod(self.first.target.shape[2:]) / math.prod(self._tile + self._counts(self._tile))
+        gains = fill >= _LEAST_FILL and not is_brief(self.first, device)
         yield from (joined, apart) if gains else (apart, joined)
         yield universal
 
     def fits(self, device: Capabilities) -> bool:
         """The size of the picture has no say, so that a plan which is carried over to another equals a new one."""
-        op, pool = self.convolution, self.pool
+        op, pool = self.first, self.second
         is_picture = op.reads_any_strides and op.dilation == (1, 1) and op.precision != "fp32" and has_ptx(device)
         is_plain = pool.method == "MAX" and pool.has_solid_windows and not (pool.mask or pool.adaptive)
         is_small = max(op.window) <= _MOST_WINDOW and max(pool.kernel) <= _MOST_POOL_WINDOW and not pool.window_varies
@@ -81,13 +63,13 @@ class PooledPicture(Op):
 
     @property
     def _width(self) -> int:
-        return 16 // ITEM_SIZES[self.convolution.target.dtype]
+        return 16 // ITEM_SIZES[self.first.target.dtype]
 
     @property
     def _pixel_values(self) -> int:
         """Halves are read in pairs, so each window must begin on one."""
-        inputs = self.convolution.source.shape[1]
-        return inputs + inputs * self.convolution.stride[1] % (self._width // 4)
+        inputs = self.first.source.shape[1]
+        return inputs + inputs * self.first.stride[1] % (self._width // 4)
 
     @property
     def _tile(self) -> Pair:
@@ -95,12 +77,12 @@ class PooledPicture(Op):
 
     def _counts(self, tile: Pair) -> tuple[int, ...]:
         """How many such tiles cover the height and the width."""
-        axes = zip(tile, self.pool.kernel, self.pool.stride, strict=True)
+        axes = zip(tile, self.second.kernel, self.second.stride, strict=True)
         pooled = ((size - window) // stride + 1 for size, window, stride in axes)
-        return tuple(map(ceil_div, self.pool.target.shape[2:], pooled))
+        return tuple(map(ceil_div, self.second.target.shape[2:], pooled))
 
     def _launches(self, device: Capabilities) -> list[Launch]:
-        op, pool, target, width = self.convolution, self.pool, self.pool.target, self._width
+        op, pool, target, width = self.first, self.second, self.second.target, self._width
         images, outputs = target.shape[:2]
         columns = 32 if outputs <= 32 else 64
         source, operands = program(

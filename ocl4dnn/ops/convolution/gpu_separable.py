@@ -1,18 +1,19 @@
 """A depthwise convolution and the 1x1 convolution after it, in one launch on a GPU."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
 import numpy as np
 
-from ocl4dnn.ops.base import Candidate, Op
+from ocl4dnn.ops.base import Candidate
 from ocl4dnn.ops.constant import Array, Derived
 from ocl4dnn.ops.convolution import gpu_gemm
 from ocl4dnn.ops.convolution.gpu_product import FILTERED, Walk
 from ocl4dnn.ops.convolution.gpu_program import Offer
 from ocl4dnn.ops.convolution.gpu_tiles import Tile, tiles
+from ocl4dnn.ops.convolution.joined import Joined
 from ocl4dnn.ops.convolution.op import Convolution
 from ocl4dnn.ops.steps import CHANNEL_PADDING, constant_chain, operand_tensors
 from ocl4dnn.ops.tensor import Tensor, ceil_div, round_up
@@ -28,11 +29,11 @@ _CONTENDERS = 3
 
 
 @dataclass(frozen=True)
-class Separable(Op):
+class Separable(Joined):
     """Each tile of columns computes the depthwise result anew, so a window pays only where launches cost the most."""
 
-    depthwise: Convolution
-    pointwise: Convolution
+    first: Convolution
+    second: Convolution
 
     @staticmethod
     def fits(first: Convolution, second: Convolution) -> bool:
@@ -44,39 +45,23 @@ class Separable(Op):
 
     @property
     def precision(self) -> str:
-        return self.pointwise.precision
-
-    @property
-    def flops(self) -> int:
-        return self.depthwise.flops + self.pointwise.flops
-
-    @property
-    def inputs(self) -> list[Tensor]:
-        return [self.depthwise.source, *self.pointwise.inputs[1:]]
-
-    @property
-    def outputs(self) -> list[Tensor]:
-        return self.pointwise.outputs
-
-    def map_tensors(self, on_input: Callable[[Tensor], Tensor], on_output: Callable[[Tensor], Tensor]) -> "Separable":
-        depthwise = self.depthwise.map_tensors(on_input, on_input)
-        return self.changed(depthwise=depthwise, pointwise=self.pointwise.map_tensors(on_input, on_output))
+        return self.second.precision
 
     def candidates(self, device: Capabilities) -> Iterator[Candidate]:
         for offer in self.offers(device)[:_CONTENDERS]:
             yield Candidate(offer.name, offer.launches)
-        yield from one_after_the_other(self.depthwise, self.pointwise, device)
+        yield from self.fallbacks(device)
 
     @property
     def is_prologue(self) -> bool:
         """Whether the depthwise convolution only scales and shifts, which costs little even in every tile."""
-        first = self.depthwise
+        first = self.first
         return (first.window, first.stride, first.pad) == ((1, 1), (1, 1), (0, 0))
 
     def offers(self, device: Capabilities) -> list[Offer]:
         """The fused kernels, best first."""
-        first, op = self.depthwise, replace(self.pointwise, source=self.depthwise.source)
-        if not (found := gpu_gemm.family_of(self.pointwise, device)):
+        first, op = self.first, replace(self.second, source=self.first.source)
+        if not (found := gpu_gemm.family_of(self.second, device)):
             return []
         (family, product), taps = found, math.prod(first.window)
         if self.is_prologue:
@@ -92,13 +77,6 @@ class Separable(Op):
         before = gpu_gemm.Filter(filters, first.window, constant_chain("depthwise_steps", first.steps, product.width))
         offers = gpu_gemm.offers_with(op, product, choice, device, before)
         return sorted((offer._replace(name=f"separable_{offer.name}") for offer in offers), key=attrgetter("cost"))
-
-
-def one_after_the_other(earlier: Op, later: Op, device: Capabilities) -> Iterator[Candidate]:
-    """What two ops that were joined can fall back on."""
-    first, second = (list(op.candidates(device)) for op in (earlier, later))
-    yield Candidate("separately", lambda: first[0].launches() + second[0].launches())
-    yield Candidate("universal", lambda: first[-1].launches() + second[-1].launches())
 
 
 def _can_filter(tile: Tile, taps: int) -> bool:
