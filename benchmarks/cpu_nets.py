@@ -20,6 +20,8 @@ from benchmarks.cases import SHARED_CASES, Case, find_case, load_case, relative_
 from benchmarks.cpu_contestants import CONTESTANTS, NEED_ONNX, Files, Inputs, serve
 from ocl4dnn.export.model import to_onnx
 from ocl4dnn.net import executor_of
+from ocl4dnn.ops.convolution import Convolution
+from ocl4dnn.ops.convolution.joined import parts_of
 from ocl4dnn.runtime.discovery import open_device
 from ocl4dnn.tuning.rates import peak_rates
 
@@ -41,9 +43,8 @@ def pyramid_feeds() -> list[Inputs]:
 def prepare(case: Case, feeds: list[Inputs], folder: Path) -> tuple[Files, list[Any], int]:
     """The files for the contestants, the outputs that they must give, and the operations of a pass over the feeds."""
     net = case.net
-    flops = sum(
-        timing.bound.op.flops for inputs in feeds for timing in executor_of(net).profile(inputs) if _is_product(timing)
-    )
+    ops = [timing.bound.op for inputs in feeds for timing in executor_of(net).profile(inputs)]
+    flops = sum(part.flops for op in ops for part in parts_of(op) if isinstance(part, Convolution))
     outputs = net.outputs or list(net.layers[-1].message.bottom)  # a net may end in Silence
     expected = [array.copy() for array in net.forward(outputs, **feeds[-1]).values()]
     writers = {top: layer.name for layer in net.layers for top in layer.message.top}
@@ -56,10 +57,6 @@ def prepare(case: Case, feeds: list[Inputs], folder: Path) -> tuple[Files, list[
     except ocl4dnn.Error as error:
         print(f"  there is no ONNX file: {error}")
     return files, expected, flops
-
-
-def _is_product(timing: Any) -> bool:
-    return type(timing.bound.op).__name__ == "Convolution"
 
 
 def difference(got: Any, want: Any) -> float:

@@ -15,7 +15,7 @@ from ocl4dnn.errors import Error, OutOfMemory
 from ocl4dnn.ops.base import Launch, Op
 from ocl4dnn.ops.constant import Given
 from ocl4dnn.ops.convolution import Convolution
-from ocl4dnn.ops.convolution.joined import Joined
+from ocl4dnn.ops.convolution.joined import Joined, parts_of
 from ocl4dnn.ops.functions import AFFINE
 from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.pool import Pool
@@ -118,7 +118,7 @@ def gives(op: Op, answer: list[float], device: Device) -> bool:
 
 def require_sound(ops: Sequence[Op], device: Device) -> None:
     """Refuse a driver that gets the universal kernel of one of these kinds of op wrong. Nothing could replace it."""
-    kinds = {type(op) for op in ops}
+    kinds = {type(part) for op in ops for part in parts_of(op)}
     for op, answer in (pair for pair in known_answers() if type(pair[0]) in kinds):
         try:
             is_right = _verdict(universal(op, device), device, functools.partial(gives, op, answer, device))

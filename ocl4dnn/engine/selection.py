@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ocl4dnn.engine.kernels import BoundKernel, DoesNotFit, bind_shrinking, launches_of, spills, turn_alternately
 from ocl4dnn.errors import Error, OutOfMemory, reworded
 from ocl4dnn.ops.base import Candidate, Launch, Op
-from ocl4dnn.ops.convolution.joined import Joined
+from ocl4dnn.ops.convolution.joined import parts_of
 from ocl4dnn.ops.tensor import MOST_ELEMENTS, Tensor, format_shape
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.memory import format_bytes
@@ -98,7 +98,7 @@ def _offers(op: Op, device: Device, forced: str | None) -> Iterator[_Offer]:
     """The ranked candidates, without those whose scratch space or packed weights are too large."""
     most_bytes, too_heavy, is_offered = device.handle.max_mem_alloc_size, [], False
     try:
-        for tensor in op.inputs + op.outputs + (op.first.outputs if isinstance(op, Joined) else []):
+        for tensor in (tensor for part in parts_of(op) for tensor in part.inputs + part.outputs):
             _require_indexable(tensor)
         for candidate in ranked_candidates(op, device, forced):
             launches = launches_of(candidate)

@@ -4,6 +4,7 @@ from collections.abc import Sequence, Set
 
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.tensor import Storage
+from ocl4dnn.plan.blocks import join_blocks
 from ocl4dnn.plan.constants import fold_constant_copies
 from ocl4dnn.plan.fusion import fuse
 from ocl4dnn.plan.launches import join_launches
@@ -45,8 +46,8 @@ def plan(
     if extra and memory.dtype == "float16":
         exact |= storages_of_positions(ops) & _written(extra)
     main, extra = lay_out(main, extra, external | watched, exact, memory, homes, nest_all=optimize)
-    if optimize and device and device.is_gpu:
-        apart, main = main, join_launches(main, external, device)
+    if optimize and device:
+        apart, main = main, (join_launches if device.is_gpu else join_blocks)(main, external, device)
         extra = _still_needed([*apart, *extra], main, watched)
     return [*main, *extra]
 

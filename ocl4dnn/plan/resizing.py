@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.convolution import Convolution
-from ocl4dnn.ops.convolution.joined import Joined
+from ocl4dnn.ops.convolution.joined import Joined, parts_of
 from ocl4dnn.ops.lrn import LocalResponse
 from ocl4dnn.ops.normalize import Normalize
 from ocl4dnn.ops.pointwise import Pointwise
@@ -44,8 +44,7 @@ class Resizing:
 
     def op(self, op: Op) -> Op:
         if id(op) not in self._seen:
-            parts = (op.first, op.second) if isinstance(op, Joined) else (op,)
-            planes = {tensor.shape[2:] for part in parts for tensor in part.inputs + part.outputs}
+            planes = {tensor.shape[2:] for part in parts_of(op) for tensor in part.inputs + part.outputs}
             self._seen[id(op)] = op, list(planes & self.planes.keys())
         _, seen = self._seen[id(op)]
         if (made := self.made.get(key := (id(op), *map(self.planes.__getitem__, seen)))) is None:

@@ -121,6 +121,10 @@ def convolution(settings, kind="Convolution"):
     return layer(kind, "convolution", settings)
 
 
+def depthwise(channels, settings=""):
+    return convolution(f"num_output: {channels} group: {channels} kernel_size: 3 pad: 1 {settings}")
+
+
 def pool(settings, tops=1):
     return layer("Pooling", "pooling", settings, tops)
 
@@ -154,7 +158,9 @@ CONVOLUTIONS = {
     ),
     "after a ReLU": sample([RELU, convolution("num_output: 66 kernel_size: 2 pad: 1")], (1, 35, 1, 2)),
     "groups": sample(convolution("num_output: 6 group: 2 kernel_size: 2 dilation: 2 stride: 2"), (1, 6, 6, 5)),
-    "depthwise": sample(convolution("num_output: 18 group: 18 kernel_size: 3 pad: 1"), (1, 18, 4, 5)),
+    "depthwise": sample(depthwise(18), (1, 18, 4, 5)),
+    "expanded": sample([WIDEN, RELU, depthwise(20, "stride: 2")], (2, 5, 3, 2), hardware=("avx2",)),
+    "expanded and narrowed": sample([WIDEN, depthwise(20), convolution("num_output: 5 kernel_size: 1")], (1, 5, 2, 9)),
     "half": sample(convolution("num_output: 9 kernel_size: 3 pad: 1"), (1, 9, 3, 3), precision="fp16", hardware=GPU),
     "transposed": sample(convolution("num_output: 5 kernel_size: 4 stride: 2 pad: 1", "Deconvolution"), (1, 5, 2, 3)),
     "prologue": sample([WIDEN, pool("kernel_size: 1"), layer("Scale"), RELU, WIDEN], (1, 4, 2, 3), hardware=GPU),

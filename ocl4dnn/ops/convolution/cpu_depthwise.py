@@ -23,15 +23,18 @@ def fits(op: ConvolutionSpec) -> bool:
 
 
 def launch(op: ConvolutionSpec, device: Capabilities) -> Launch:
-    batch, channels, height, _ = op.target.shape
-    width = device.vector_width
+    batch, _, height, _ = op.target.shape
     source, operands = program("convolution_cpu_depthwise.cl", op, device, COLUMNS=_COLUMNS)
-    packed = Derived((ceil_div(channels, width), *op.window, width), _pack, (op.weights, width))
     items = max(1, min(2 * device.compute_units, op.target.size // _LEAST_ITEM_OUTPUTS))
     rows = ceil_div(batch * height, items)
     arguments: list[Argument] = [op.source, op.source.shape, op.source.pitch, op.target, op.target.shape]
-    arguments += [op.target.pitch, Tensor.of(packed), padded_bias(op), op.pad, rows, *operands]
+    arguments += [op.target.pitch, packed_filters(op, device), padded_bias(op), op.pad, rows, *operands]
     return Launch(source, "depthwise", arguments, (ceil_div(batch * height, rows),), (1,))
+
+
+def packed_filters(op: ConvolutionSpec, device: Capabilities) -> Tensor:
+    width = device.vector_width
+    return Tensor.of(Derived((ceil_div(op.weights.shape[0], width), *op.window, width), _pack, (op.weights, width)))
 
 
 def _pack(weights: Array, width: int) -> Array:

@@ -23,15 +23,14 @@ def launch(op: ConvolutionSpec, device: Capabilities, tile: Tile) -> Launch:
     phases = op.stride if op.transposed else (1, 1)
     pixels = batch * ceil_div(height, phases[0]) * ceil_div(width, phases[1])
     blocks, depth = ceil_div(outputs, tile.block), block_depth(op, tile.block)
-    flat = (op.window, op.stride, op.pad) == ((1, 1), (1, 1), (0, 0))
     source, operands = program(
         "convolution_cpu.cl",
         op,
         device,
         **tile.defines(device),
-        TRANSPOSED=op.transposed and not flat,
+        TRANSPOSED=op.transposed and not op.is_flat,
         BORDER=op.transposed or any(op.pad),
-        FLAT=flat,
+        FLAT=op.is_flat,
     )
     share = work_share(op, pixels, blocks, tile, item_count(op, device))
     arguments: list[Argument] = [

@@ -80,11 +80,16 @@ def program(file: str, op: ConvolutionSpec, device: Capabilities, **defines: Any
 
 
 def program_for(
-    file: str, op: ConvolutionSpec, device: Capabilities, geometry: tuple[Shape, ...], defines: dict[str, Any]
+    file: str,
+    op: ConvolutionSpec,
+    device: Capabilities,
+    geometry: tuple[Shape, ...],
+    defines: dict[str, Any],
+    functions: str = "",
 ) -> tuple[Source, list[Argument]]:
     """`geometry` is the window, stride and dilation, or empty if the kernel takes them as arguments."""
     generated, operands = epilogue(op.steps, device.vector_width, shares_program=True)
-    return _source(file, generated, geometry, device.vector_width, op.target.ctype, **defines), operands
+    return _source(file, generated + functions, geometry, device.vector_width, op.target.ctype, **defines), operands
 
 
 @functools.lru_cache(1024)

@@ -38,7 +38,7 @@ class Separable(Joined):
     @staticmethod
     def fits(first: Convolution, second: Convolution) -> bool:
         filters = first.is_depthwise and not (first.transposed or operand_tensors(first.steps))
-        mixes = (second.window, second.stride, second.pad, second.groups) == ((1, 1), (1, 1), (0, 0), 1)
+        mixes = second.is_flat and second.groups == 1
         return (
             filters and mixes and second.source == first.target and not (second.transposed or second.reads_any_strides)
         )
@@ -55,8 +55,7 @@ class Separable(Joined):
     @property
     def is_prologue(self) -> bool:
         """Whether the depthwise convolution only scales and shifts, which costs little even in every tile."""
-        first = self.first
-        return (first.window, first.stride, first.pad) == ((1, 1), (1, 1), (0, 0))
+        return self.first.is_flat
 
     def offers(self, device: Capabilities) -> list[Offer]:
         """The fused kernels, best first."""

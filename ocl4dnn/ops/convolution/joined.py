@@ -44,3 +44,8 @@ class Joined(Op):
 
     def _apart(self, device: Capabilities, rank: int) -> list[Launch]:
         return [launch for op in (self.first, self.second) for launch in list(op.candidates(device))[rank].launches()]
+
+
+def parts_of(op: Op) -> list[Op]:
+    """The ops that were joined, in order, or else this one alone."""
+    return parts_of(op.first) + parts_of(op.second) if isinstance(op, Joined) else [op]

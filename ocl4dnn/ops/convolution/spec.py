@@ -51,6 +51,11 @@ class ConvolutionSpec(Op):
         return self.groups == self.source.shape[1] == self.target.shape[1] and self.groups > 1
 
     @property
+    def is_flat(self) -> bool:
+        """Whether the pixels of the source and the target correspond one to one."""
+        return (self.window, self.stride, self.pad) == ((1, 1), (1, 1), (0, 0))
+
+    @property
     def reads_any_strides(self) -> bool:
         """A picture's few channels are read where they lie, in float32 or the plan's type."""
         return self.source.shape[1] <= 4 and self.groups == 1 and not self.transposed
