@@ -46,6 +46,23 @@ INLINE void add_channels(floats sums[PIXELS][VECTORS], const int first, const in
     }
 }
 
+// Adds to each pixel of a pair the channels that it alone needs. A narrow tile has too few sums to hide the latency of
+// an fma, so its pixels go side by side. The one that runs out first follows the other, whose channels are zero in it.
+INLINE void add_own_channels(floats sums[PIXELS][VECTORS], ulong first, ulong second,
+                             const global float *values[PIXELS], const global float *factors) {
+#if VECTORS >= 8
+    EACH_PIXEL(i) add_channels(sums, i, i, i ? second : first, values, factors);
+#else
+    _Pragma("nounroll") for (; first | second; first &= first - 1, second &= second - 1) {
+        const ulong channels[2] = {LOWEST_BIT(first ? first : second), LOWEST_BIT(second ? second : first)};
+        EACH_PIXEL(i) EACH_VECTOR(v) {
+            const floats factor = LOAD_ALIGNED(float, WIDTH, factors + channels[i] * BLOCK + v * WIDTH);
+            sums[i][v] = fma((floats)values[i][channels[i]], factor, sums[i][v]);
+        }
+    }
+#endif
+}
+
 // Weights are packed as block x height x width x depth x BLOCK, and followed by a value that is 0 if all are finite.
 // `run` and `share.x` count slots: an image's pixels and, if they are odd, a spare one. No pair spans two images, so
 // an image has the same bits wherever it stands in a batch.
@@ -104,7 +121,7 @@ CPU_KERNEL void sparse(TENSOR(const float, source), int4 source_shape, int sourc
                     EACH_PIXEL(i) values[i] = starts[place + i] < 0 ? zeros : source + starts[place + i];
                     const ulong common = masks[place] & masks[place + PIXELS - 1];
                     add_channels(sums, 0, PIXELS - 1, common, values, factors);
-                    EACH_PIXEL(i) add_channels(sums, i, i, masks[place + i] & ~common, values, factors);
+                    add_own_channels(sums, masks[place] & ~common, masks[place + PIXELS - 1] & ~common, values, factors);
                     if (step < steps - 1) EACH_PIXEL(i) EACH_VECTOR(v) partial[p + i][v] = sums[i][v];
                     else EACH_PIXEL(i) if (pixels[p + i] >= 0) EACH_VECTOR(v) {
                         const int pixel = pixels[p + i], channel = block * BLOCK + v * WIDTH;
