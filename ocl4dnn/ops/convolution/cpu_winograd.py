@@ -96,11 +96,12 @@ def _transform_weights(weights: Array, size: int, block: int) -> Array:
     line = np.array([*rows, (0, 0, 1)])
     matrix = np.kron(line, line).astype(np.float32)
     outputs, depth = weights.shape[:2]
-    packed = aligned_empty((ceil_div(outputs, block), len(matrix), depth * block))
+    packed = aligned_empty((ceil_div(outputs, block), len(matrix), depth, block))
     taps = np.empty((9, depth, block), np.float32)
     for target, first in zip(packed, range(0, outputs, block), strict=True):
         part = weights[first : first + block].reshape(-1, depth, 9)
         taps[:, :, : len(part)] = part.T
         taps[:, :, len(part) :] = 0
-        np.matmul(matrix, taps.reshape(9, -1), out=target)
+        # One large product would wake the threads of NumPy's BLAS, which then spin on the cores that the net needs.
+        np.matmul(matrix, taps.swapaxes(0, 1), out=target.swapaxes(0, 1))
     return packed
