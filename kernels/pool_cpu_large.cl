@@ -6,13 +6,12 @@
 
 #define SEGMENT 8  // vectors that are pooled apart, so that a long sum loses less
 #define AHEAD 1024
-#define JUST_AHEAD 256
 
 #if PLANAR
 
 // Whole planes are read once and in order.
 INLINE void fetch_ahead(const global TYPE *cell, bool is_whole) {
-    if (is_whole) PREFETCH_ONCE(cell + JUST_AHEAD);
+    if (is_whole) PREFETCH_ONCE(cell + AHEAD);
     else PREFETCH(cell + AHEAD);
 }
 
