@@ -19,6 +19,7 @@ from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.plan import plan
 from ocl4dnn.plan.buffers import share_buffers
+from ocl4dnn.plan.launches import join_launches, unjoined
 from ocl4dnn.plan.layout import Homes
 from ocl4dnn.plan.resizing import REMEMBERED_SIZES, Resizing
 from ocl4dnn.plan.views import without_dead_ops
@@ -66,7 +67,7 @@ class CompiledOps:
             ops, self._on_host, for_host = without_dead_ops(ops, set(watched)), [], []
         self.needs_host = bool(self._on_host)
         """Whether `finish` has to be called."""
-        self._candidate = options.candidate
+        self._options = options
         self._resized: dict[int, BoundOp] = {}
         """Other sizes' ops, by their ids. Sizes share the kernels of the ops that they have in common."""
         self._last_launched: list[object] = [None]
@@ -124,14 +125,21 @@ class CompiledOps:
         other._launches.seconds = self._launches.seconds
         return other, exposed
 
+    @property
+    def ops_to_resize(self) -> list[Op]:
+        return unjoined(bound.op for bound in self.bound)
+
     def resized(self, resizing: Resizing) -> "CompiledOps":
         """The same plan for images of another size. It must not need the host."""
-        other, known, ops = copy.copy(self), self._resized, [resizing.op(bound.op) for bound in self.bound]
+        other, known, ops = copy.copy(self), self._resized, list(map(resizing.op, self.ops_to_resize))
+        external = list(map(resizing.storage, self._external))
+        if self._options.optimize and self._device.capabilities.is_gpu:
+            ops = join_launches(ops, set(external), self._device.capabilities)
         if len(known) > REMEMBERED_SIZES * len(ops):
             known.clear()
         missing = [op for op in ops if id(op) not in known]
-        known.update(zip(map(id, missing), bind_ops(missing, self._device, self._candidate), strict=True))
-        other._assemble([known[id(op)] for op in ops], list(map(resizing.storage, self._external)), [])
+        known.update(zip(map(id, missing), bind_ops(missing, self._device, self._options.candidate), strict=True))
+        other._assemble([known[id(op)] for op in ops], external, [])
         growth = max(math.prod(new) / math.prod(old) for old, new in resizing.planes.items())
         other._launches.seconds = self._launches.seconds * max(growth, 1)
         return other

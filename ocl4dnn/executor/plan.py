@@ -81,7 +81,7 @@ class Plan:
         if not (self.can_resize and compiled) or compiled.needs_host:
             return None
         try:
-            resizing = self._resizer(self.source_shapes, sources, self._ops + [bound.op for bound in compiled.bound])
+            resizing = self._resizer(self.source_shapes, sources, self._ops + compiled.ops_to_resize)
         except CannotResize:
             self.can_resize = False
             return None

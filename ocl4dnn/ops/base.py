@@ -55,6 +55,8 @@ class Op:
     """Subclasses are frozen dataclasses. Their Tensor fields are inputs, unless `writes` names them."""
 
     origins: tuple[Origin, ...] = field(default=(), kw_only=True, repr=False)
+    apart: tuple["Op", ...] = field(default=(), kw_only=True, repr=False)
+    """The ops that this one replaces only because of their size."""
 
     writes: ClassVar[tuple[str, ...]] = ("target",)
     layout: ClassVar[Layout] = Layout.DENSE

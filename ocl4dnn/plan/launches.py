@@ -1,7 +1,7 @@
 """Joins a convolution on a GPU with pointwise steps before it, a pooling after it, or another small one."""
 
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
 
 import numpy as np
@@ -29,10 +29,15 @@ def join_launches(ops: Sequence[Op], external: Set[Storage], device: Capabilitie
         if joined and isinstance(before := joined[-1], Convolution | Pointwise):
             private = before.target.storage not in external and len(reads[before.target.storage]) == 1
             if both := _joined(before, op, device, private=private):
-                joined[-1] = replace(both, origins=before.origins + op.origins)
+                joined[-1] = replace(both, origins=before.origins + op.origins, apart=(*unjoined([before]), op))
                 continue
         joined.append(op)
     return joined
+
+
+def unjoined(ops: Iterable[Op]) -> list[Op]:
+    """What `join_launches` was given. Another size starts from these, so that its plan equals a new one."""
+    return [part for op in ops for part in op.apart or (op,)]
 
 
 def _joined(before: Convolution | Pointwise, op: Op, device: Capabilities, *, private: bool) -> Op | None:

@@ -112,3 +112,26 @@ def test_convolutions_side_by_side_join_if_they_read_alike(right, launches):
     text = convolution("a", "data", 8, slope=0) + convolution("b", "data", 6, **right) + joining("Concat", "a", "b")
     net = gpu_net((2, 8, 5, 6), text + convolution("c", "joined", 8, 3))
     assert len(checked_stages(net)) == launches + 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        convolution("a", "first", 32, 3, group=32, slope=0) + convolution("b", "a", 64),
+        convolution("a", "first", 32) + convolution("b", "first", 32, 3) + joining("Concat", "a", "b"),
+    ],
+    ids=["in a row", "side by side"],
+)
+def test_a_size_is_joined_alike_whichever_came_first(text):
+    """Otherwise its bits would depend on what ran before."""
+    text = convolution("first", "data", 32) + text + convolution("last", "joined" if "joined" in text else "b", 8)
+    small, large = random(1, 8, 6, 7), random(1, 8, 300, 310)
+
+    def last_pass(*inputs):
+        net = gpu_net(small.shape, text)
+        results = [net.forward(data=x)["last"] for x in inputs]
+        return [bound.candidate for bound in executor_of(net).last_ops()], results[-1]
+
+    assert len(last_pass(small)[0]) < len(last_pass(large)[0])
+    np.testing.assert_equal(last_pass(small, large), last_pass(large))
+    np.testing.assert_equal(last_pass(large, small), last_pass(small))

@@ -50,7 +50,6 @@ class PooledPicture(Joined):
         yield universal
 
     def fits(self, device: Capabilities) -> bool:
-        """The size of the picture has no say, so that a plan which is carried over to another equals a new one."""
         op, pool = self.first, self.second
         is_picture = op.reads_any_strides and op.dilation == (1, 1) and op.precision != "fp32" and has_ptx(device)
         is_plain = pool.method == "MAX" and pool.has_solid_windows and not (pool.mask or pool.adaptive)
