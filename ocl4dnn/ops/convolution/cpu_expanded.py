@@ -42,7 +42,7 @@ class Expanded(Joined):
     def fits(self, device: Capabilities) -> bool:
         """The size of the picture has no say, so that a plan which is carried over to another equals a new one.
 
-        Where the channels neither widen nor narrow, as in MobileNet v1, the gain is not worth another program.
+        A pair that does not widen, or that follows a ReLU as in MobileNet v1, gains too little for another program.
         """
         first, middle, *rest = layers = self._layers
         is_window = (middle.window, middle.dilation) == ((_WINDOW, _WINDOW), (1, 1)) and max(middle.pad) <= 1
