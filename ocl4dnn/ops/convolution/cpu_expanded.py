@@ -9,7 +9,15 @@ from typing import cast
 from ocl4dnn.ops.base import Argument, Candidate, Launch
 from ocl4dnn.ops.convolution import cpu_sparse
 from ocl4dnn.ops.convolution.cpu_depthwise import packed_filters
-from ocl4dnn.ops.convolution.cpu_tiles import CACHED_FLOATS, Tile, item_count, packed_weights, padded_bias, program_for
+from ocl4dnn.ops.convolution.cpu_tiles import (
+    CACHED_FLOATS,
+    Tile,
+    item_count,
+    packed_weights,
+    padded_bias,
+    program_for,
+    tiles_for,
+)
 from ocl4dnn.ops.convolution.joined import Joined, parts_of
 from ocl4dnn.ops.convolution.op import Convolution
 from ocl4dnn.ops.steps import constant_chain, operand_tensors
@@ -17,8 +25,6 @@ from ocl4dnn.ops.tensor import ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
 
 _WINDOW, _VECTORS, _SPAN = 3, 3, 58
-_PIXELS = {32: 7, 16: 4}
-"""Of a tile, by the number of vector registers."""
 _MOST_LAST_WEIGHTS = CACHED_FLOATS // 4
 """Every core reads them all, and a last layer with more of them gains more by skipping zeros."""
 _SPLITTING_BLOCKS = 1.1
@@ -71,7 +77,7 @@ class Expanded(Joined):
         """The time for each choice of a work-item's rows and blocks. The first has all blocks."""
         first, middle = self._layers[:2]
         (batch, wide, height, _), stride = middle.target.shape, middle.stride[0]
-        rows, blocks, cores = batch * height, ceil_div(wide, _tile(device).block), device.compute_units
+        rows, blocks, cores = batch * height, ceil_div(wide, _tile(first, device).block), device.compute_units
         items = min(item_count(first, device), cores * max(rows // (cores * _TALL_RUN), 1))
         shares = {}
         for parts in range(1, min(items, blocks) + 1):
@@ -82,7 +88,7 @@ class Expanded(Joined):
     def _launches(self, device: Capabilities, share: tuple[int, int]) -> list[Launch]:
         first, middle, *rest = self._layers
         last = rest[0] if rest else first.changed(steps=())  # its weights only stand in for the arguments
-        tile, target, stride = _tile(device), self.second.target, middle.stride[0]
+        tile, target, stride = _tile(first, device), self.second.target, middle.stride[0]
         between = (("after_expanding", first.steps), ("after_filtering", middle.steps))
         functions = "".join(f"\n{constant_chain(name, steps, tile.width)}" for name, steps in between)
         defines = tile.defines(device) | {"SPAN": _SPAN}
@@ -98,6 +104,6 @@ class Expanded(Joined):
         return [Launch(source, "expanded", [*arguments, *operands], grid, (1, 1))]
 
 
-def _tile(device: Capabilities) -> Tile:
+def _tile(op: Convolution, device: Capabilities) -> Tile:
     """One tile serves all channel counts, so that a net needs few programs."""
-    return Tile(_PIXELS[device.vector_registers], _VECTORS, device.vector_width)
+    return next(tile for tile in tiles_for(op, device) if tile.vectors == _VECTORS)
