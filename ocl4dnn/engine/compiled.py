@@ -19,7 +19,7 @@ from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.plan import plan
 from ocl4dnn.plan.buffers import share_buffers
-from ocl4dnn.plan.launches import join_launches, unjoined
+from ocl4dnn.plan.launches import Decisions, join_launches, unjoined
 from ocl4dnn.plan.layout import Homes
 from ocl4dnn.plan.resizing import REMEMBERED_SIZES, Resizing
 from ocl4dnn.plan.views import without_dead_ops
@@ -70,6 +70,7 @@ class CompiledOps:
         self._options = options
         self._resized: dict[int, BoundOp] = {}
         """Other sizes' ops, by their ids. Sizes share the kernels of the ops that they have in common."""
+        self._joins: Decisions = {}
         self._last_launched: list[object] = [None]
         """The `_serials` of the size whose buffers those kernels have."""
         self._assemble(bind_ops(ops, device, options.candidate), external, for_host)
@@ -133,10 +134,11 @@ class CompiledOps:
         """The same plan for images of another size. It must not need the host."""
         other, known, ops = copy.copy(self), self._resized, list(map(resizing.op, self.ops_to_resize))
         external = list(map(resizing.storage, self._external))
-        if self._options.optimize and self._device.capabilities.is_gpu:
-            ops = join_launches(ops, set(external), self._device.capabilities)
         if len(known) > REMEMBERED_SIZES * len(ops):
             known.clear()
+            self._joins.clear()
+        if self._options.optimize and self._device.capabilities.is_gpu:
+            ops = join_launches(ops, set(external), self._device.capabilities, self._joins)
         missing = [op for op in ops if id(op) not in known]
         known.update(zip(map(id, missing), bind_ops(missing, self._device, self._options.candidate), strict=True))
         other._assemble([known[id(op)] for op in ops], external, [])

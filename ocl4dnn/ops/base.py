@@ -56,7 +56,7 @@ class Op:
 
     origins: tuple[Origin, ...] = field(default=(), kw_only=True, repr=False)
     apart: tuple["Op", ...] = field(default=(), kw_only=True, repr=False)
-    """The ops that this one replaces only because of their size."""
+    """The ops that a GPU's join has made into this one."""
 
     writes: ClassVar[tuple[str, ...]] = ("target",)
     layout: ClassVar[Layout] = Layout.DENSE

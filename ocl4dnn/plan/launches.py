@@ -21,15 +21,28 @@ _TWO_LAUNCHES = 16
 """The microseconds that the host needs for them."""
 
 
-def join_launches(ops: Sequence[Op], external: Set[Storage], device: Capabilities) -> list[Op]:
-    """For ops that are laid out. The results stay the same, but for rounding."""
-    reads = reads_by_storage(ops)
+Decisions = dict[tuple[int, int], tuple[Op | None, Op, Op]]
+"""By the ids of two neighbours, what they become. The two are held too, so that their ids stay their own."""
+
+
+def join_launches(
+    ops: Sequence[Op], external: Set[Storage], device: Capabilities, decided: Decisions | None = None
+) -> list[Op]:
+    """For ops that are laid out. The results stay the same, but for rounding.
+
+    Weighing a join takes milliseconds. The sizes of one plan have many ops in common, and so share what is `decided`.
+    """
+    reads, decided = reads_by_storage(ops), {} if decided is None else decided
     joined: list[Op] = []
     for op in ops:
         if joined and isinstance(before := joined[-1], Convolution | Pointwise):
-            private = before.target.storage not in external and len(reads[before.target.storage]) == 1
-            if both := _joined(before, op, device, private=private):
-                joined[-1] = replace(both, origins=before.origins + op.origins, apart=(*unjoined([before]), op))
+            if (key := (id(before), id(op))) not in decided:
+                private = before.target.storage not in external and len(reads[before.target.storage]) == 1
+                if both := _joined(before, op, device, private=private):
+                    both = replace(both, origins=before.origins + op.origins, apart=(*unjoined([before]), op))
+                decided[key] = both, before, op
+            if both := decided[key][0]:
+                joined[-1] = both
                 continue
         joined.append(op)
     return joined

@@ -135,3 +135,13 @@ def test_a_size_is_joined_alike_whichever_came_first(text):
     assert len(last_pass(small)[0]) < len(last_pass(large)[0])
     np.testing.assert_equal(last_pass(small, large), last_pass(large))
     np.testing.assert_equal(last_pass(large, small), last_pass(small))
+
+
+def test_sizes_with_the_same_small_planes_share_a_join_and_its_kernel():
+    text = convolution("first", "data", 32, stride=2) + convolution("a", "first", 32, 3, group=32, slope=0)
+    net, found = gpu_net((1, 8, 6, 7), text + convolution("b", "a", 64)), []
+    for plane in (6, 7), (9, 11), (10, 12):
+        net.forward(data=random(1, 8, *plane))
+        found += [bound for bound in executor_of(net).last_ops() if bound.candidate.startswith("separable")]
+    first, second, third = found
+    assert second is third and first is not second
