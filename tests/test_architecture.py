@@ -8,7 +8,7 @@ import pytest
 from tests.conftest import ROOT
 
 ROOMS = [
-    {"errors", "kernels", "proto", "standin"},
+    {"errors", "record", "kernels", "proto", "standin"},
     {"files.atomic"},
     {"runtime", "model"},
     {"ops"},

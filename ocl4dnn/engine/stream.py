@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyopencl as cl
@@ -11,6 +10,7 @@ import pyopencl as cl
 from ocl4dnn.engine.selection import BoundOp
 from ocl4dnn.errors import Error
 from ocl4dnn.plan.layout import Memory
+from ocl4dnn.record import Record
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.discovery import DeviceChoice, open_device
 from ocl4dnn.runtime.memory import Array, Buffer, Growing, Mirror
@@ -20,8 +20,7 @@ from ocl4dnn.runtime.staging import Arrival
 PRECISIONS = ("fp32", "tf32", "fp16")
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Record):
     precision: str = "fp32"
     optimize: bool = True
     candidate: str | None = None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyopencl as cl
@@ -13,6 +13,7 @@ from ocl4dnn.ops.base import Launch, Op
 from ocl4dnn.ops.constant import Array, Constant, Given
 from ocl4dnn.ops.convolution.joined import Joined
 from ocl4dnn.ops.tensor import ITEM_SIZES, Storage, Tensor
+from ocl4dnn.record import Record
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.memory import allocate, download, freeze
 
@@ -22,8 +23,7 @@ _MOST_POSITION = 12
 _POISON = np.full(1, 0xFF, np.uint8)  # NaN as a float or a half
 
 
-@dataclass(frozen=True)
-class Entrant:
+class Entrant(Record):
     kernels: list[BoundKernel]
     held: list[cl.Buffer]
     """Scratch space, which a kernel does not keep alive."""

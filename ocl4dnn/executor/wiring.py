@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from ocl4dnn.layers.base import Layer
 from ocl4dnn.layers.inputs import InputLayer
 from ocl4dnn.model import LayerSpec, NetSpec, quoted, suggestion
 from ocl4dnn.ops.tensor import Shape, Tensor
+from ocl4dnn.record import Record
 
 
 class Value(NamedTuple):
@@ -25,8 +26,7 @@ class Value(NamedTuple):
     writer: int
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(Record):
     position: int
     layer: Layer
     bottoms: tuple[Value, ...]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from ocl4dnn.ops.constant import Derived
 from ocl4dnn.ops.functions import ONE, ZERO_IF_CLASS
 from ocl4dnn.ops.steps import Step
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
+from ocl4dnn.record import Record
 
 
 def require_labels(layer: Layer, bottom: Sequence[Shape], axis: int) -> None:
@@ -27,8 +27,7 @@ def require_labels(layer: Layer, bottom: Sequence[Shape], axis: int) -> None:
         )
 
 
-@dataclass(frozen=True)
-class Labels:
+class Labels(Record):
     ops: Ops
     values: Tensor
     ignored: int | None

@@ -2,7 +2,6 @@
 
 import io
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from google.protobuf.message import DecodeError
@@ -12,6 +11,7 @@ from ocl4dnn.errors import Error
 from ocl4dnn.model import limits, schema, wire
 from ocl4dnn.model.schema import Message
 from ocl4dnn.model.sources import Source, open_source
+from ocl4dnn.record import Record
 
 _DATA, _DOUBLE_DATA, _RAW_DATA = wire.tag(5), wire.tag(8), wire.tag(12)
 _GRADIENTS = {wire.tag(6), wire.tag(9), wire.tag(13)}
@@ -20,8 +20,7 @@ _LEGACY_AXES = ("num", "channels", "height", "width")
 _RAW_DTYPES = ("<f8", "<f4", "<f2", "<i4", "<u4", "?")  # In the order of the schema's enum Type.
 
 
-@dataclass(frozen=True)
-class StoredBlob:
+class StoredBlob(Record):
     """A blob of a caffemodel."""
 
     array: NDArray[np.float32]

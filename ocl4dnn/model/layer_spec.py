@@ -1,7 +1,7 @@
 """One layer of a prototxt: what is known of it at once, and its full message on demand."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from ocl4dnn.model.outline import Entry
 from ocl4dnn.model.schema import Message
 from ocl4dnn.model.text import LayerBlock
 from ocl4dnn.model.wording import printable, quoted
+from ocl4dnn.record import Record
 
 TRAIN = 0
 TEST = 1
@@ -19,8 +20,7 @@ TEST = 1
 _HEADER_FIELDS = {"name", "type", "bottom", "top", "phase", "include", "exclude", "layer"}
 
 
-@dataclass(frozen=True)
-class LayerSpec:
+class LayerSpec(Record):
     """A layer in today's form, whatever the generation of its file."""
 
     name: str

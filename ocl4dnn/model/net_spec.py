@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from ocl4dnn.errors import Error
 from ocl4dnn.model import limits, outline, schema, text
@@ -13,10 +12,10 @@ from ocl4dnn.model.schema import Message
 from ocl4dnn.model.sources import Source, open_source
 from ocl4dnn.model.text import Block, LayerBlock
 from ocl4dnn.model.wording import printable, quoted
+from ocl4dnn.record import Record
 
 
-@dataclass(frozen=True)
-class NetSpec:
+class NetSpec(Record):
     """The layers of a prototxt that its rules keep, in today's form."""
 
     name: str
@@ -26,8 +25,7 @@ class NetSpec:
     """The others, for messages."""
 
 
-@dataclass(frozen=True)
-class _State:
+class _State(Record):
     phase: int
     level: int
     stages: frozenset[str]

@@ -5,7 +5,6 @@ An outline still tells a layer's name, type and rules, and shows which field is 
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from google.protobuf import message_factory, text_format
@@ -16,14 +15,14 @@ from ocl4dnn.model.fields import unknown_field, wrong_value
 from ocl4dnn.model.schema import Message
 from ocl4dnn.model.text import CLOSERS, STRING, Block
 from ocl4dnn.model.wording import printable, quoted
+from ocl4dnn.record import Record
 
 _TOKEN = re.compile(rf"{STRING}|[\w.+-]+|\S")
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _VALUE = re.compile(r"""["'\w.+-]""")
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Record):
     """One value of one field."""
 
     name: str

@@ -3,11 +3,11 @@
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from ocl4dnn.errors import Error
 from ocl4dnn.model import limits
 from ocl4dnn.model.sources import UTF16_MARKS
+from ocl4dnn.record import Record
 
 STRING = r""""[^"\\\n]*(?:\\.[^"\\\n]*)*"|'[^'\\\n]*(?:\\.[^'\\\n]*)*'"""
 CLOSERS = {"{": "}", "<": ">"}
@@ -17,8 +17,7 @@ _NEXT_BRACKET = re.compile(rf"""[^{{}}<>"']*(?:{STRING}|([{{}}<>"']|\Z))""")
 _LAYER_START = re.compile(r"\blayers?\s*[{<]")
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(Record):
     """A piece of a prototxt, free of comments."""
 
     text: str
@@ -33,7 +32,6 @@ class Block:
         return Error(f"{self.file}:{self.line_at(offset)}: {cause}")
 
 
-@dataclass(frozen=True)
 class LayerBlock(Block):
     """What stands between the brackets of one layer."""
 

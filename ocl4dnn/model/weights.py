@@ -13,10 +13,10 @@ from ocl4dnn.model import limits, schema, wire
 from ocl4dnn.model.blobs import StoredBlob, decode_blob, encode_blob
 from ocl4dnn.model.sources import HDF5_MARK, Source, open_source
 from ocl4dnn.model.wording import quoted
+from ocl4dnn.record import Record
 
 
-@dataclass(frozen=True)
-class _Format:
+class _Format(Record):
     """The keys under which one generation of layer message keeps what is read of it."""
 
     name: int

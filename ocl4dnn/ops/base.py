@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from ocl4dnn.ops.tensor import Tensor, round_up
+from ocl4dnn.record import Record
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import Source
 
@@ -50,9 +51,8 @@ class Layout(enum.Enum):
     """All but constants are channels-last in whole vectors, in the plan's float type."""
 
 
-@dataclass(frozen=True)
-class Op:
-    """Subclasses are frozen dataclasses. Their Tensor fields are inputs, unless `writes` names them."""
+class Op(Record):
+    """The Tensor fields of a subclass are inputs, unless `writes` names them."""
 
     origins: tuple[Origin, ...] = field(default=(), kw_only=True, repr=False)
     apart: tuple["Op", ...] = field(default=(), kw_only=True, repr=False)
@@ -101,7 +101,6 @@ class Op:
         return f"{type(self).__name__}({', '.join(described)})"
 
 
-@dataclass(frozen=True)
 class Following(Op):
     """An op on images that has kernels for dense and for channels-last memory, and keeps whichever it is given."""
 

@@ -1,7 +1,6 @@
 """Turns what a detector predicts into the corners of boxes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
@@ -13,7 +12,6 @@ from ocl4dnn.runtime.source import specialise
 _CPU_RUN = 1024
 
 
-@dataclass(frozen=True)
 class DecodeBoxes(Op):
     """SSD's boxes, from priors and offsets to them."""
 
@@ -59,7 +57,6 @@ class DecodeBoxes(Op):
         return [per_element(source, "decode_boxes", arguments, count, device)]
 
 
-@dataclass(frozen=True)
 class YoloBoxes(Op):
     """YOLO's boxes for one grid, each with its likeliest class. They go by row, column and anchor."""
 

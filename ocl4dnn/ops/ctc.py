@@ -1,7 +1,6 @@
 """Reads label sequences out of a net that was trained with CTC."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import ClassVar
 
 from ocl4dnn.ops.base import Argument, Candidate, Op, per_element
@@ -10,7 +9,6 @@ from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import specialise
 
 
-@dataclass(frozen=True)
 class DecodeGreedily(Op):
     scores: Tensor
     """Steps x sequences x classes."""

@@ -1,7 +1,6 @@
 """The two ops of optical flow: comparing displaced patches, and warping an image."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
@@ -11,7 +10,6 @@ from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import specialise
 
 
-@dataclass(frozen=True)
 class Correlate(Op):
     """The mean product of square patches of two images, for a square of displacements. Both have zeros around them."""
 
@@ -53,7 +51,6 @@ class Correlate(Op):
         return [per_element(source, "correlate", arguments, self.target.size, device)]
 
 
-@dataclass(frozen=True)
 class Warp(Op):
     """Each pixel of `target` is `source`, sampled bilinearly at its own place plus its flow."""
 

@@ -1,10 +1,11 @@
 """The table of pointwise functions. Passes recognise a step by its function, never by its source text."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from ocl4dnn.record import Record
 
 
-@dataclass(frozen=True)
-class Function:
+class Function(Record):
     """A function of the value `x` and the operands `a`, `b`, `c`..., which are all floats, or equal vectors."""
 
     name: str

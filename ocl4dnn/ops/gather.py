@@ -1,7 +1,6 @@
 """Picks entries of one axis by their indices."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
@@ -13,7 +12,6 @@ from ocl4dnn.runtime.source import specialise
 _CPU_RUN = 4096
 
 
-@dataclass(frozen=True)
 class Gather(Op):
     """`target[outer, row, inner] = source[outer, indices[outer, row, inner], inner]`, for views of any strides.
 
@@ -52,7 +50,6 @@ class Gather(Op):
         return [per_element(program, "gather", arguments, count, device)]
 
 
-@dataclass(frozen=True)
 class ScatterAdd(Op):
     """The transpose of `Gather`: each entry of `target` is the sum of those of `source` whose index names it."""
 

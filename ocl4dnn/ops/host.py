@@ -1,7 +1,6 @@
 """The two ops that run on the host, once the kernels before them have finished."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
 from ocl4dnn.ops.base import Op
@@ -9,7 +8,6 @@ from ocl4dnn.ops.constant import Array
 from ocl4dnn.ops.tensor import Tensor
 
 
-@dataclass(frozen=True)
 class Check(Op):
     """Refuses values that no kernel can use, such as an index out of range.
 
@@ -30,7 +28,6 @@ class Listing(NamedTuple):
     most_per_image: int = -1
 
 
-@dataclass(frozen=True)
 class Host(Op):
     """Makes all of a layer's tops, in shapes that may depend on the data.
 

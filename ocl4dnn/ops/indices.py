@@ -1,7 +1,6 @@
 """Between the kernels' 32-bit indices and the 64-bit ones of PyTorch."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from ocl4dnn.ops.base import Argument, Candidate, Op, per_element
 from ocl4dnn.ops.tensor import Tensor
@@ -9,7 +8,6 @@ from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import specialise
 
 
-@dataclass(frozen=True)
 class ConvertIndices(Op):
     source: Tensor
     target: Tensor

@@ -1,7 +1,6 @@
 """Bilinear resizing."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -13,7 +12,6 @@ from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import specialise
 
 
-@dataclass(frozen=True)
 class Interpolate(Following):
     """Resizes the planes of `source` to those of `target`, with the centres of their corner pixels aligned."""
 

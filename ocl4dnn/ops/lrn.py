@@ -1,7 +1,7 @@
 """Local response normalisation."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 
 from ocl4dnn.ops.base import Argument, Candidate, Following, Launch, per_element, turnable
@@ -14,7 +14,6 @@ _CPU_VALUES = 4096
 _MOST_SHUFFLED_RADIUS = 8
 
 
-@dataclass(frozen=True)
 class LocalResponse(Following):
     """`target = source * (base + weight * sum(source ** 2)) ** -beta`, summed over `radius` channels to each side."""
 

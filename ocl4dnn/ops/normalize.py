@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from ocl4dnn.ops.base import Argument, Candidate, Following, Launch
@@ -14,7 +13,6 @@ _MOST_ITEMS = 256
 _FEW_CHANNELS = 2048
 
 
-@dataclass(frozen=True)
 class Normalize(Following):
     """`scale * x / sqrt(sum(x * x) + eps)` over axis 1, or with `order` 1, `scale * x / (sum(abs(x)) + eps)`."""
 

@@ -1,7 +1,6 @@
 """Turns pictures of bytes into a net's input."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import ClassVar
 
 from ocl4dnn.ops.base import Argument, Candidate, Launch, Layout, Op
@@ -14,7 +13,6 @@ MOST_CHANNELS = 4
 _LEAST_ITEM_OUTPUTS = 8192
 
 
-@dataclass(frozen=True)
 class Picture(Op):
     """`target = (resampled(source) - mean) * scale`, from dense N x H x W x C bytes to dense N x C x h x w floats."""
 

@@ -1,7 +1,7 @@
 """One launch of a kernel that a plugin wrote."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from typing import ClassVar
 
@@ -11,7 +11,6 @@ from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import specialise
 
 
-@dataclass(frozen=True)
 class PluginKernel(Op):
     """The kernel takes a pointer for each source, one for each target, the scalars, and any local memory."""
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
@@ -23,7 +22,6 @@ _LEAST_IN_ROWS = 4096
 """Values for each compute unit. With fewer, each is better off with a work-item of its own."""
 
 
-@dataclass(frozen=True)
 class Pointwise(Op):
     """`target = steps(source)`. The source, the target and every operand have one shape."""
 

@@ -1,7 +1,7 @@
 """The random factors of a Dropout that samples."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar
 
 from ocl4dnn.ops.base import Argument, Candidate, Op, per_element
@@ -10,7 +10,6 @@ from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import specialise
 
 
-@dataclass(frozen=True)
 class KeepAtRandom(Op):
     """Each value of `target` is `kept`, or with probability `ratio` zero.
 

@@ -1,7 +1,6 @@
 """The part of an LSTM or RNN that has to run one time step after the other."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
@@ -16,7 +15,6 @@ from ocl4dnn.runtime.source import specialise
 _GPU_UNITS, _GPU_SLICES = 16, 16
 
 
-@dataclass(frozen=True)
 class Recurrence(Op):
     """At each step the gates are `drive + cont * (weights @ previous hidden state)`.
 

@@ -1,7 +1,7 @@
 """Sums along one axis: the op behind means, variances, norms and losses."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
@@ -20,7 +20,6 @@ _GPU_TERMS = 32
 _GPU_ITEMS_PER_UNIT = 1024
 
 
-@dataclass(frozen=True)
 class Reduce(Op):
     """`target[outer, 0, inner] = scale * sum(term(source[outer, :, inner]))`, for three-axis views of any strides."""
 

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
 
 from ocl4dnn.ops.base import Argument
 from ocl4dnn.ops.constant import Constant, zero_padded
 from ocl4dnn.ops.functions import RELU, Function
 from ocl4dnn.ops.tensor import Tensor
+from ocl4dnn.record import Record
 from ocl4dnn.runtime.source import float_literal
 
 MOST_OPERANDS = 12
@@ -21,8 +21,7 @@ _chains: dict[object, str] = {}
 """Each new size of a net asks for the same texts again."""
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Record):
     """One function, applied to the result of the step before it."""
 
     function: Function

@@ -1,7 +1,6 @@
 """Non-maximum suppression, which every detector ends with."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from ocl4dnn.ops.base import Argument, Candidate, Launch, Op
@@ -14,7 +13,6 @@ _BATCH = 256
 _LISTING_GROUP = 512
 
 
-@dataclass(frozen=True)
 class Suppress(Op):
     """For each image and class, the best boxes that no better kept box overlaps too much. Rows left over are NaN."""
 
@@ -57,7 +55,6 @@ class Suppress(Op):
         return [Launch(source, "suppress", arguments, (images * classes * group,), (group,))]
 
 
-@dataclass(frozen=True)
 class ListBest(Op):
     """Lists the best of each image's kept boxes, by class and then by falling score."""
 

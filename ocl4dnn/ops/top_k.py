@@ -1,7 +1,6 @@
 """Finds where the largest values along one axis are."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
@@ -15,7 +14,6 @@ _CPU_VALUES = 16384
 """For one work-item."""
 
 
-@dataclass(frozen=True)
 class TopK(Op):
     """`target[outer, rank, inner]` is the index of the rank-th largest of `source[outer, :, inner]`, as a float32.
 

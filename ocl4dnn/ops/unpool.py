@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
@@ -12,7 +11,6 @@ from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.source import specialise
 
 
-@dataclass(frozen=True)
 class Unpool(Op):
     """Puts each value of `source` at the place in its plane of `target` that `mask` names. The rest are zeros."""
 

@@ -7,7 +7,7 @@ going to be copied into a larger one, as by Concat, is produced there in the fir
 import math
 from collections import defaultdict
 from collections.abc import Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ocl4dnn.ops.base import Following, Layout, Op
 from ocl4dnn.ops.convolution import Convolution
@@ -15,13 +15,13 @@ from ocl4dnn.ops.pointwise import Pointwise
 from ocl4dnn.ops.steps import channel_constant
 from ocl4dnn.ops.tensor import Shape, Storage, Tensor, dense_strides
 from ocl4dnn.plan.views import is_copy
+from ocl4dnn.record import Record
 
 Homes = dict[Storage, Tensor]
 """Where the elements of a storage, in their order, really lie. A storage that is not listed stays as it is."""
 
 
-@dataclass(frozen=True)
-class Memory:
+class Memory(Record):
     """The form of channels-last tensors."""
 
     lanes: int

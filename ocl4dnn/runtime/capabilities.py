@@ -1,10 +1,9 @@
 """What a device can do, as plain values. Kernel candidates choose by these and never by vendor."""
 
-from dataclasses import dataclass
+from ocl4dnn.record import Record
 
 
-@dataclass(frozen=True)
-class Capabilities:
+class Capabilities(Record):
     is_gpu: bool
     """Whether kernels should be many small work-items, not a few that loop over vectors."""
     compute_units: int

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import cast
 
@@ -34,7 +33,6 @@ _TALL_RUN = 28
 """Rows. The two that neighbours both compute are then few, and more work-items than cores even out the load."""
 
 
-@dataclass(frozen=True)
 class Expanded(Joined):
     """A 1x1 convolution and a depthwise one, or such a pair and a further 1x1 convolution."""
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -29,7 +28,6 @@ _LEAST_FILL = 0.3
 """On a smaller plane, most of a tile's work would be wasted."""
 
 
-@dataclass(frozen=True)
 class PooledPicture(Joined):
     """The convolution's result is the largest tensor of most nets, and convolution_gpu_picture.cl never stores it."""
 

@@ -1,13 +1,13 @@
 """A convolution seen as one matrix product for each group, and its weights in the order that a tile reads them."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from ocl4dnn.ops.constant import Array, Constant, Derived
 from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import ceil_div, round_up
+from ocl4dnn.record import Record
 
 Pair = tuple[int, int]
 _Layout = tuple[tuple[int, ...], Pair, Pair, Pair, int, int]
@@ -15,8 +15,7 @@ POINTS, WINDOWS, SCALARS, FILTERED = "POINTS", "WINDOWS", "SCALARS", "FILTERED"
 """How the kernel gathers its rows. See convolution_gpu_loader.h."""
 
 
-@dataclass(frozen=True)
-class Walk:
+class Walk(Record):
     """How rows map to the source along one axis: tap `t` of row `i` reads `i * stride - pad + t * dilation`."""
 
     size: int
@@ -30,8 +29,7 @@ class Walk:
     """Pixels of the first cell that lie outside the target."""
 
 
-@dataclass(frozen=True)
-class Product:
+class Product(Record):
     y: Walk
     x: Walk
     groups: int

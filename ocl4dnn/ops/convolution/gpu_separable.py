@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from operator import attrgetter
 
 import numpy as np
@@ -28,7 +28,6 @@ _STEP_DELAY = 0.3
 _CONTENDERS = 3
 
 
-@dataclass(frozen=True)
 class Separable(Joined):
     """Each tile of columns computes the depthwise result anew, so a window pays only where launches cost the most."""
 

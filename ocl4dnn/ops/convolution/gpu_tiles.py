@@ -1,7 +1,7 @@
 """The tiles of the GPU's matrix product, and the time that each is expected to take. Both come from gpu_tiles.yaml."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from ocl4dnn.ops import chain
 from ocl4dnn.ops.convolution.gpu_costs import Costs, Load, stream_time
 from ocl4dnn.ops.convolution.gpu_product import POINTS, SCALARS, WINDOWS, Product, Walk
 from ocl4dnn.ops.tensor import ceil_div
+from ocl4dnn.record import Record
 from ocl4dnn.runtime.capabilities import Capabilities
 
 TABLE = Path(__file__).with_suffix(".yaml")
@@ -19,8 +20,7 @@ PORTABLE = "portable"
 _MOST_STAGES = 6
 
 
-@dataclass(frozen=True)
-class Tile:
+class Tile(Record):
     """See convolution_gpu_gemm.cl."""
 
     family: str

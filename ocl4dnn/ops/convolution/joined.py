@@ -1,7 +1,6 @@
 """Two ops that the planner has made one, so that a single kernel may compute both."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
@@ -12,7 +11,6 @@ from ocl4dnn.runtime.capabilities import Capabilities
 AnyJoined = TypeVar("AnyJoined", bound="Joined")
 
 
-@dataclass(frozen=True)
 class Joined(Op):
     """The result of `first` is the source of `second`, and nothing else reads it. One of them is a convolution."""
 

@@ -1,7 +1,6 @@
 """The convolution op: its description, and the list of its kernel candidates."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from ocl4dnn.ops.base import Candidate
 from ocl4dnn.ops.convolution import cpu, universal
@@ -9,7 +8,6 @@ from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.runtime.capabilities import Capabilities
 
 
-@dataclass(frozen=True)
 class Convolution(ConvolutionSpec):
     def candidates(self, device: Capabilities) -> Iterator[Candidate]:
         if device.is_gpu:

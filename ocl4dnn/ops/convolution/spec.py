@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar, TypeVar
 
 import numpy as np
@@ -16,7 +16,6 @@ Pair = tuple[int, int]
 AnySpec = TypeVar("AnySpec", bound="ConvolutionSpec")
 
 
-@dataclass(frozen=True)
 class ConvolutionSpec(Op):
     """`target = steps(source * weights + bias)`, for N x C x H x W tensors.
 

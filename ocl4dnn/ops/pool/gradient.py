@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,7 +21,6 @@ _ALIGNING_PLANES = 32
 """So many planes fill whole cache lines."""
 
 
-@dataclass(frozen=True)
 class PoolGradient(Following):
     """`source` is the gradient of the windows of `forward`, which is a MAX, an AVE or a SUM."""
 

@@ -1,7 +1,7 @@
 """The pooling op: its description, and the list of its kernel candidates."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from ocl4dnn.ops.base import Candidate, Launch, per_element
@@ -14,7 +14,6 @@ from ocl4dnn.runtime.capabilities import Capabilities
 _LEAST_SPREAD_CELLS = 2**14
 
 
-@dataclass(frozen=True)
 class Pool(PoolSpec):
     def candidates(self, device: Capabilities) -> Iterator[Candidate]:
         if self._is_better_by_axes(device) and (device.is_gpu or not cpu.is_better_across_planes(self, device)):

@@ -1,7 +1,7 @@
 """What a pooling computes, and what all of its kernels are told. op.py lists their candidates."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar
 
 from ocl4dnn.ops.base import Argument, Following
@@ -16,7 +16,6 @@ _LONGEST_UNROLLED_SPAN = 25
 _SETTINGS = {"KERNEL": "span", "STRIDE": "stride", "PAD": "pad", "PAD_END": "pad_end", "DILATION": "dilation"}
 
 
-@dataclass(frozen=True)
 class PoolSpec(Following):
     """Reduces windows of `source` (N x C x H x W). The shape of `target` says how many there are.
 

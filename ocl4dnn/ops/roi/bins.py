@@ -1,11 +1,11 @@
 """How a box is cut into bins, and the table in which kernels look that up: see `roi_table.h`."""
 
 import enum
-from dataclasses import dataclass
 from typing import Any
 
 from ocl4dnn.ops.base import Argument
 from ocl4dnn.ops.tensor import Tensor
+from ocl4dnn.record import Record
 
 
 class Geometry(enum.Enum):
@@ -21,8 +21,7 @@ class Geometry(enum.Enum):
     """The same grid with each sample kept apart, for a maximum."""
 
 
-@dataclass(frozen=True)
-class Binning:
+class Binning(Record):
     geometry: Geometry
     pooled: tuple[int, int]
     scale: float

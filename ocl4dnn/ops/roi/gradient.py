@@ -1,7 +1,6 @@
 """The gradient of the features that were pooled over boxes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -17,7 +16,6 @@ _GROUP, _MASK_GROUP = 512, 384
 _IN_FLIGHT = 5
 
 
-@dataclass(frozen=True)
 class ROIGradient(Op):
     """`source` is the gradient of the bins, and `target` that of the features."""
 

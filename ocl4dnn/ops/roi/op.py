@@ -1,7 +1,6 @@
 """The one op behind ROIPooling, PSROIPooling and ROIAlign, and its kernel candidates."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -37,7 +36,6 @@ class _Features(NamedTuple):
     """From one work-item's channels to the next one's."""
 
 
-@dataclass(frozen=True)
 class ROIPooling(Op):
     """`source` is N x C x H x W and `boxes` R x 5, with any strides. Outputs are dense, R x channels x bins."""
 

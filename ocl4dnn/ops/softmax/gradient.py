@@ -1,7 +1,6 @@
 """The gradient of a softmax."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,7 +14,6 @@ _MOST_HELD_FLOATS = 16
 _SIDE_BY_SIDE = 32
 
 
-@dataclass(frozen=True)
 class SoftmaxGradient(Op):
     """All tensors are outer x length x inner. `source` is the gradient of `results`, and `target` of the scores."""
 

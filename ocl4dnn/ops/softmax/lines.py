@@ -1,17 +1,15 @@
 """A softmax as its kernels see it."""
 
-from dataclasses import dataclass
-
 from ocl4dnn.ops.base import Argument
 from ocl4dnn.ops.tensor import Tensor
+from ocl4dnn.record import Record
 from ocl4dnn.runtime.source import Source, specialise
 
 LONGEST_SHORT_LINE = 8
 """Up to this length, lines are worked on side by side even if each is a row in memory."""
 
 
-@dataclass(frozen=True)
-class Lines:
+class Lines(Record):
     """Both tensors are outer x length x inner, and a line runs along the middle axis. The target is dense."""
 
     source: Tensor

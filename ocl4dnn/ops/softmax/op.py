@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
@@ -14,7 +14,6 @@ from ocl4dnn.ops.tensor import Tensor
 from ocl4dnn.runtime.capabilities import Capabilities
 
 
-@dataclass(frozen=True)
 class Softmax(Op):
     """Reads channels-last and half-precision sources where they lie, which saves a net's last layer a copy."""
 
