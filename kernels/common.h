@@ -6,6 +6,7 @@
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)
 #define INLINE static inline __attribute__((always_inline))
+#define NOINLINE static __attribute__((noinline))  // for a CPU, where small functions compile sooner
 #define UNROLL _Pragma("unroll")
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 
@@ -22,6 +23,8 @@
 
 // For kernels that use vector types themselves: stops a CPU runtime from vectorising across work-items as well.
 #define CPU_KERNEL kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16)))
+// Opens a block in which `a * b + c` is an fma. Intel's compiler spends a tenth of its time on examining calls of `fma`.
+#define FUSE_PRODUCTS _Pragma("clang fp contract(fast)")
 
 typedef float vector1;
 typedef float2 vector2;

@@ -9,7 +9,7 @@
 typedef vec __attribute__((aligned(4))) loose_vec;
 
 // Columns `left` to `left + span` of one row of one channel. `width` is 0 if there is no such row.
-INLINE void fill_line(float *line, const global float *row, int step, int left, int span, int width) {
+NOINLINE void fill_line(float *line, const global float *row, int step, int left, int span, int width) {
     const int begin = clamp(-left, 0, span), end = clamp(width - left, begin, span);
     if (begin > 0) for (int i = 0; i < begin; i += WIDTH) *(vec *)(line + i) = 0.0f;
     if (end < span) for (int i = end / WIDTH * WIDTH; i < span; i += WIDTH) *(vec *)(line + i) = 0.0f;

@@ -37,11 +37,12 @@ INLINE ulong chunk_mask(const global float *values, int count, ulong kept) {
 // Adds the products of the channels in `mask` to the sums of the pixels from `first` to `last`.
 INLINE void add_channels(floats sums[PIXELS][VECTORS], const int first, const int last, ulong mask,
                          const global float *values[PIXELS], const global float *factors) {
+    FUSE_PRODUCTS
     _Pragma("nounroll") for (; mask; mask &= mask - 1) {
         const ulong channel = LOWEST_BIT(mask);
         EACH_VECTOR(v) {
             const floats factor = LOAD_ALIGNED(float, WIDTH, factors + channel * BLOCK + v * WIDTH);
-            EACH_PIXEL(i) if (i >= first && i <= last) sums[i][v] = fma((floats)values[i][channel], factor, sums[i][v]);
+            EACH_PIXEL(i) if (i >= first && i <= last) sums[i][v] += values[i][channel] * factor;
         }
     }
 }
@@ -50,6 +51,7 @@ INLINE void add_channels(floats sums[PIXELS][VECTORS], const int first, const in
 // an fma, so its pixels go side by side. The one that runs out first follows the other, whose channels are zero in it.
 INLINE void add_own_channels(floats sums[PIXELS][VECTORS], ulong first, ulong second,
                              const global float *values[PIXELS], const global float *factors) {
+    FUSE_PRODUCTS
 #if VECTORS >= 8
     EACH_PIXEL(i) add_channels(sums, i, i, i ? second : first, values, factors);
 #else
@@ -57,7 +59,7 @@ INLINE void add_own_channels(floats sums[PIXELS][VECTORS], ulong first, ulong se
         const ulong channels[2] = {LOWEST_BIT(first ? first : second), LOWEST_BIT(second ? second : first)};
         EACH_PIXEL(i) EACH_VECTOR(v) {
             const floats factor = LOAD_ALIGNED(float, WIDTH, factors + channels[i] * BLOCK + v * WIDTH);
-            sums[i][v] = fma((floats)values[i][channels[i]], factor, sums[i][v]);
+            sums[i][v] += values[i][channels[i]] * factor;
         }
     }
 #endif

@@ -59,18 +59,20 @@ INLINE int3 tile_corner(uint tile, int2 grid, int2 dilation) {
 }
 
 // One tile of the source, all channels, to `spectrum`, where points lie `point_step` apart.
-INLINE void transform_source(const global float *source, int4 shape, long pitch, int3 corner, int2 dilation,
-                             global float *spectrum, long point_step, const bool checked) {
+NOINLINE void transform_source(const global float *source, int4 shape, long pitch, int3 corner, int2 dilation,
+                               global float *spectrum, long point_step) {
+    const bool checked = corner.x < 0 || corner.x + (SIDE - 1) * dilation.x >= shape.s3;
     source += ((long)(corner.z * shape.s2 + corner.y) * shape.s3 + corner.x) * pitch;
     const long row_step = dilation.y * shape.s3 * pitch, column_step = dilation.x * pitch;
     _Pragma("nounroll") for (int channel = 0; channel < shape.s1; channel += WIDTH) {
         vec columns[SIDE][SIDE], line[SIDE];
         EACH_LINE(y, SIDE) {
             const bool row_exists = (uint)(corner.y + y * dilation.y) < (uint)shape.s2;
-            EACH_POINT(x) {
-                const bool exists = !checked || (row_exists && (uint)(corner.x + x * dilation.x) < (uint)shape.s3);
-                const global float *cell = source + y * row_step + x * column_step + channel;
-                line[x] = exists ? LOAD_ALIGNED(float, WIDTH, cell) : (vec)0.0f;
+            const global float *row = source + y * row_step + channel;
+            if (row_exists && !checked) EACH_POINT(x) line[x] = LOAD_ALIGNED(float, WIDTH, row + x * column_step);
+            else EACH_POINT(x) {
+                const bool exists = row_exists && (uint)(corner.x + x * dilation.x) < (uint)shape.s3;
+                line[x] = exists ? LOAD_ALIGNED(float, WIDTH, row + x * column_step) : (vec)0.0f;
             }
             forward_line(line);
             EACH_POINT(x) columns[x][y] = line[x];
@@ -97,8 +99,8 @@ INLINE void multiply(const int count, const global float *spectrum, long pitch, 
         STORE_ALIGNED(float, WIDTH, sums[p][v], products + (p * VECTORS + v) * (POINTS + 1) * WIDTH);
 }
 
-INLINE void transform_products(const global float *products, vec bias, int channel, int3 corner, int2 dilation,
-                               global TARGET_TYPE *target, int4 shape, long pitch EPILOGUE_PARAMS) {
+NOINLINE void transform_products(const global float *products, vec bias, int channel, int3 corner, int2 dilation,
+                                 global TARGET_TYPE *target, int4 shape, long pitch EPILOGUE_PARAMS) {
     vec columns[TILE][SIDE], line[SIDE];
     EACH_LINE(y, SIDE) {
         EACH_POINT(x) line[x] = LOAD_ALIGNED(float, WIDTH, products + (y * SIDE + x) * WIDTH);
@@ -136,14 +138,8 @@ CPU_KERNEL void winograd(TENSOR(const float, source), int4 source_shape, int sou
         const int tiles = min(chunk, end - first);
         for (int tile = 0; tile < tiles; ++tile) {
             const int3 corner = tile_corner(first + tile, grid, dilation) - (int3)(pad.s1, pad.s0, 0);
-            const bool interior = corner.x >= 0 && corner.x + (SIDE - 1) * dilation.x < source_shape.s3 &&
-                                  corner.y >= 0 && corner.y + (SIDE - 1) * dilation.y < source_shape.s2;
-            const global float *cells = source + source_offset;
-            global float *place = spectrum + tile * tile_step;
-#define TRANSFORM(checked) transform_source(cells, source_shape, source_pitch, corner, dilation, place, \
-                                            spectrum_pitch, checked)
-            if (interior) TRANSFORM(false);
-            else TRANSFORM(true);
+            transform_source(source + source_offset, source_shape, source_pitch, corner, dilation,
+                             spectrum + tile * tile_step, spectrum_pitch);
         }
         Ahead ahead = {.end = weights_end, .pace = pace_for(tiles)};
         for (int block = first_block; block < first_block + share.y && block * BLOCK < outputs; ++block) {

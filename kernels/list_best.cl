@@ -30,7 +30,10 @@ RANKING_KERNEL void list_best(TENSOR(const float, kept), int depth, TENSOR(float
     SYNC();
     // Looking at every row also brings them into the cache side by side, where the searches would wait for each.
     int own = 0;
-    _Pragma("unroll 8") FOR_EACH(row, 0, CLASSES * depth) own += !isnan(kept[row * KEPT_ROW]);
+#if GROUP > 1
+#pragma unroll 8
+#endif
+    FOR_EACH(row, 0, CLASSES * depth) own += !isnan(kept[row * KEPT_ROW]);
     ADD(counts + ALL_TRIALS, own);
     SYNC();
 

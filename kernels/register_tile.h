@@ -9,17 +9,19 @@ typedef VECTOR(WIDTH) vec;
 // A smaller tile for what is left of a range. It still has enough sums to hide the latency of an fma.
 #define FEW_PIXELS (PIXELS > 6 ? PIXELS / 2 : 2)
 
-#define EACH_PIXEL(p) UNROLL for (int p = 0; p < PIXELS; ++p) if (p < count)
+// With UNROLL, PoCL would unroll this in part before it knows `count`, and the sums would leave the registers.
+#define EACH_PIXEL(p) _Pragma("clang loop unroll(full)") for (int p = 0; p < count; ++p)
 #define EACH_VECTOR(v) UNROLL for (int v = 0; v < VECTORS; ++v)
 
 // One product for each of `sums`. `value` is pixel p's input, loaded late so that one register serves them all.
 #define MULTIPLY_ADD(value, weights)                                                \
     do {                                                                            \
+        FUSE_PRODUCTS                                                               \
         vec factors[VECTORS];                                                       \
         EACH_VECTOR(v) factors[v] = LOAD_ALIGNED(float, WIDTH, weights + v * WIDTH); \
         EACH_PIXEL(p) {                                                             \
             const vec input = value;                                                \
-            EACH_VECTOR(v) sums[p][v] = fma(input, factors[v], sums[p][v]);         \
+            EACH_VECTOR(v) sums[p][v] += input * factors[v];                        \
         }                                                                           \
     } while (0)
 

@@ -1,5 +1,5 @@
 // Softmax on a CPU. A work-item owns `count` consecutive lines.
-// Constants: those of softmax.h and writer.h; KERNEL, the one to build; and
+// Constants: those of softmax.h and writer.h; KERNEL, the one to build; PAIRS, whether lines have two values; and
 // ROOM, the vectors that a work-item may keep between its passes, a multiple of SEGMENT.
 #include "softmax.h"
 #define TYPE SOURCE_TYPE
@@ -187,13 +187,18 @@ CPU_KERNEL void softmax_columns(SOFTMAX_ARGUMENTS, int count, int past_cache) {
 
 #else
 
+#if PAIRS  // two classes are common, and then all stays in registers
+#undef LENGTH
+#define LENGTH 2
+#endif
+
 // Turns WIDTH lines into their results. They are rows of the target, or else lie side by side in it.
 // In the source they begin `apart` elements from each other. Unless that is 1, they are rows with four more to read.
 INLINE void softmax_even_lines(floats *values, const global SOURCE_TYPE *source, global TARGET_TYPE *target, int length,
                                int apart, int step, int inner) {
     if (apart == 1) {
         for (int i = 0; i < length; ++i) values[i] = LOAD(SOURCE_TYPE, WIDTH, source + i * step);
-    } else if (length == 2 && apart == 2) {
+    } else if (PAIRS && apart == 2) {
         const floats a = LOAD(SOURCE_TYPE, WIDTH, source), b = LOAD(SOURCE_TYPE, WIDTH, source + WIDTH);
         values[0] = EVENS(a, b), values[1] = ODDS(a, b);
     } else {
@@ -204,7 +209,7 @@ INLINE void softmax_even_lines(floats *values, const global SOURCE_TYPE *source,
     if (inner > 1) {
         for (int i = 0; i < length; ++i) STORE(TARGET_TYPE, WIDTH, values[i], target + i * inner);
         return;
-    } else if (length == 2) {
+    } else if (PAIRS) {
         EACH_OF(2) rows[i].even = i ? values[0].hi : values[0].lo, rows[i].odd = i ? values[1].hi : values[1].lo;
     } else {
         lanes_to_rows(values, length, (float *)rows);
@@ -226,9 +231,7 @@ CPU_KERNEL void softmax_gathered(SOFTMAX_ARGUMENTS, int count, int past_cache) {
         if (INNER == 1) outer += WIDTH;
         else for (inner += WIDTH; inner >= INNER; inner -= INNER) ++outer;
         if (is_even && is_whole && (apart == 1 || from + (WIDTH - 1) * apart + LENGTH + 4 <= source_end)) {
-            // Two classes are common, and then all stays in registers.
-            if (LENGTH == 2) softmax_even_lines(pair, source + from, target + to, 2, apart, STEP, INNER);
-            else softmax_even_lines(values, source + from, target + to, LENGTH, apart, STEP, INNER);
+            softmax_even_lines(PAIRS ? pair : values, source + from, target + to, LENGTH, apart, STEP, INNER);
             continue;
         }
         int sources[WIDTH], targets[WIDTH];

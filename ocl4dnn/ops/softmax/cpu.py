@@ -42,7 +42,7 @@ def _vectors_in_room(lines: Lines, device: Capabilities) -> int:
 
 def _launches(lines: Lines, device: Capabilities, kernel: str, share: int, items: int) -> list[Launch]:
     constants = {"WIDTH": device.vector_width, "ROOM": _room(device), "CACHE_HINTS": device.prefetch}
-    source = lines.program("softmax_cpu.cl", KERNEL=kernel.upper(), **constants)
+    source = lines.program("softmax_cpu.cl", KERNEL=kernel.upper(), PAIRS=lines.length == 2, **constants)
     arguments = [*lines.arguments(), share, outgrows_cache(lines.source, lines.target)]
     return [Launch(source, kernel, arguments, (items,), (1,))]
 
