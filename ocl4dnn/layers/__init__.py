@@ -1,26 +1,5 @@
-"""Caffe's layer types. Importing a family's module registers its types."""
+"""Caffe's layer types. Importing a family's module registers its types: see `families.py`."""
 
-from ocl4dnn.layers import (  # noqa: F401
-    accuracy,
-    activations,
-    batch_norm,
-    convolution,
-    data,
-    dropout,
-    eltwise,
-    forks,
-    indexing,
-    inputs,
-    losses,
-    lrn,
-    parameter,
-    pieces,
-    recurrent,
-    reduction,
-    reshape,
-    scale,
-    spp,
-)
 from ocl4dnn.layers.base import Layer
 from ocl4dnn.layers.pooling import Pool
 from ocl4dnn.layers.python import PythonLayer  # noqa: F401

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 
 from ocl4dnn.errors import Error
 from ocl4dnn.layers.base import AnyLayer, Layer
+from ocl4dnn.layers.families import import_families
 from ocl4dnn.layers.installed import load_installed
 from ocl4dnn.model import LayerSpec, parse_layer, quoted, spelling
 from ocl4dnn.runtime.discovery import DeviceChoice
@@ -47,23 +48,27 @@ def stands_in_for(module: str, layer: str) -> Callable[[type[AnyLayer]], type[An
 
 
 def stand_ins() -> Mapping[tuple[str, str], type[Layer]]:
+    import_families()
     return _stand_ins
 
 
 def registered() -> Mapping[str, type[Layer]]:
+    import_families()
     return _yielding | _classes
 
 
 def holder(name: str) -> type[Layer] | None:
     """The class that a plugin of this name could only replace on purpose."""
+    import_families()
     return _classes.get(name)
 
 
 def class_for(spec: LayerSpec) -> type[Layer] | None:
     if spec.type == "Python":
         param = spec.message().python_param
-        if (param.module, param.layer) in _stand_ins:
+        if (param.module, param.layer) in stand_ins():
             return _stand_ins[param.module, param.layer]
+    import_families(until=lambda: spec.type in _classes)
     if spec.type not in _classes:
         load_installed()
     return _classes.get(spec.type) or _yielding.get(spec.type)

@@ -1,7 +1,7 @@
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -31,7 +31,6 @@ kernel void scale(global float *x, int x_offset, global float *y, int y_offset, 
 }"""
 
 
-@dataclass(frozen=True)
 class Doubling(Op):
     source: Tensor
     target: Tensor
