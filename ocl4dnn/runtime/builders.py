@@ -1,7 +1,7 @@
 """Builds programs in further processes, since a CPU runtime compiles only one at a time in each.
 
-The builders work through the list from its end and leave their results in the disk cache, where the caller finds them
-as it works from the start. Nobody waits for a builder, so one that fails or is slow costs nothing.
+The builders work through the list from its end and the caller from its start. Whatever a builder fails at, or is too
+slow with, falls back to the caller.
 """
 
 import contextlib
@@ -10,50 +10,62 @@ import pickle
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any
 
-from ocl4dnn.runtime.source import Source
+import pyopencl as cl
+
+from ocl4dnn.runtime.drivers import listed_runtime
+from ocl4dnn.runtime.internals import loader_libraries
 from ocl4dnn.runtime.threads import usable_cores
 
-_PROGRAMS_PER_BUILDER = 6
-"""A builder needs as long to start as three programs take."""
+Task = tuple[str, str]
+"""A program's text and build options."""
+
+_SCRIPT = os.path.join(os.path.dirname(__file__), "builder_script.py")
+_PROGRAMS_PER_BUILDER = 3
 _MOST_BUILDERS = 3
-_START = "import sys; sys.path[:] = sys.argv[1:]; from ocl4dnn.runtime.builders import serve; serve()"
+_PATIENCE_SECONDS = 3
 
 
-@contextlib.contextmanager
-def building_elsewhere(sources: Sequence[Source], fingerprint: str) -> Iterator[int]:
-    """Runs builders for the device of this fingerprint while the context lasts, and gives their number."""
+def shared_out(tasks: Sequence[Task], device: cl.Device) -> Generator[tuple[int, bytes | None], None, None]:
+    """Yields each task's index once: with the binary that a builder has made, or with None for the caller to build."""
     # In a frozen program or an embedding server, the executable is that program.
     is_python = os.path.basename(sys.executable or "").lower().startswith("python") and not hasattr(sys, "frozen")
-    count = min(usable_cores() - 1, len(sources) // _PROGRAMS_PER_BUILDER, _MOST_BUILDERS) if is_python else 0
-    builders = []
-    try:
+    count = min(usable_cores() - 1, len(tasks) // _PROGRAMS_PER_BUILDER, _MOST_BUILDERS) if is_python else 0
+    promised: dict[int, Future[bytes | None]] = {}
+    with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):
-            for index in range(count):
-                builders.append(_start(sources[-1 - index :: -count], fingerprint))
-        yield len(builders)
-    finally:
-        for builder in builders:
-            builder.kill()
-            builder.wait()
+            for number in range(count):
+                share = range(len(tasks) - 1 - number, -1, -count)
+                builder = stack.enter_context(_start([tasks[index] for index in share], device))
+                reader = stack.enter_context(ThreadPoolExecutor(1))
+                stack.callback(builder.kill)
+                reader.submit(_receive, builder.stdout)  # until it is ready, it has begun none of its share
+                promised |= {index: reader.submit(_receive, builder.stdout) for index in share}
+        begun = []
+        for index in range(len(tasks)):
+            if index not in promised or promised[index].cancel():
+                yield index, None
+            else:
+                begun.append(index)
+        for index in reversed(begun):
+            yield index, promised[index].result() if wait([promised[index]], _PATIENCE_SECONDS).done else None
 
 
-def _start(sources: Sequence[Source], fingerprint: str) -> "subprocess.Popen[bytes]":
-    with tempfile.TemporaryFile() as task:
-        pickle.dump((sources, fingerprint), task)
-        task.seek(0)
-        command = [sys.executable, "-I", "-B", "-c", _START, *map(str, sys.path)]
-        return subprocess.Popen(command, stdin=task, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+def _start(tasks: Sequence[Task], device: cl.Device) -> "subprocess.Popen[bytes]":
+    libraries = [library for library in (listed_runtime(), *loader_libraries()) if library]
+    with tempfile.TemporaryFile() as file:
+        pickle.dump((libraries, (device.name, device.driver_version, device.version), tasks), file)
+        file.seek(0)
+        command = [sys.executable, "-I", "-S", "-B", _SCRIPT]
+        return subprocess.Popen(command, stdin=file, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
 
-def serve() -> None:
-    """Does a builder's work."""
-    from ocl4dnn.runtime.device import Device, is_gpu
-    from ocl4dnn.runtime.discovery import list_devices
-
-    sources, fingerprint = pickle.load(sys.stdin.buffer)
-    devices = (Device(handle) for handle in list_devices() if handle.name.strip() in fingerprint and not is_gpu(handle))
-    programs = next(device for device in devices if device.fingerprint == fingerprint).programs
-    for source in sources:
-        programs.get(source)
+def _receive(results: Any) -> bytes | None:
+    try:
+        binary: bytes | None = pickle.load(results)
+    except (EOFError, pickle.UnpicklingError):  # the builder has ended
+        return None
+    return binary

@@ -12,7 +12,7 @@ import pyopencl as cl
 from ocl4dnn.errors import Error
 from ocl4dnn.runtime.device import Device, describe, is_gpu
 from ocl4dnn.runtime.drivers import bundled_platform
-from ocl4dnn.runtime.other_caches import usable_pocl_folder
+from ocl4dnn.runtime.other_caches import POCL, usable_pocl_folder
 from ocl4dnn.runtime.process import DeviceLock, claim_process, keeping_signal_handlers
 from ocl4dnn.runtime.source import Source
 from ocl4dnn.runtime.threads import starting_runtimes
@@ -121,7 +121,9 @@ def _open(handle: cl.Device) -> Device:
             device = Device(handle)
     except cl.Error as error:
         raise Error(f"{describe(handle)} cannot be opened: {error}") from error
-    device.programs.get(Source("probe.cl"))  # some runtimes list a device and then build nothing
+    # Some runtimes list a device and then build nothing. PoCL does so wherever its LLVM does not know the processor.
+    if not device.is_trusted or handle.platform.name == POCL:
+        device.programs.get(Source("probe.cl"))
     _by_context[handle, device.context] = device
     return device
 

@@ -5,6 +5,8 @@ import ctypes
 import os
 import site
 import sys
+import threading
+from collections.abc import Iterator
 
 _LISTED = "OCL_ICD_FILENAMES"
 _FOLDER, _RUNTIME = ("Library\\bin", "intelocl64.dll") if os.name == "nt" else ("lib", "libintelocl.so")
@@ -22,13 +24,17 @@ def _listed() -> list[str]:
     return [name for name in os.environ.get(_LISTED, "").split(os.pathsep) if name]
 
 
+def listed_runtime() -> str | None:
+    return next((name for name in _listed() if os.path.basename(name) == _RUNTIME), None)
+
+
 def register_bundled_driver() -> None:
     """Name the runtime to the loader, for the program's own OpenCL calls too. It reads that only once."""
     if not (library := bundled_runtime()):
         return
     if " " in os.path.realpath(library) and os.name != "nt":
         library = _without_spaces(library)
-    if not any(os.path.basename(name) == _RUNTIME for name in _listed()):
+    if not listed_runtime():
         os.environ[_LISTED] = os.pathsep.join([*_listed(), library])
     # Whichever TBB is loaded first serves the whole process, and the runtime needs one as new as its own.
     with contextlib.suppress(OSError):
@@ -59,14 +65,30 @@ def _without_spaces(library: str) -> str:
     return str(twin / _RUNTIME) if twin.exists() else library
 
 
+@contextlib.contextmanager
+def loading_bundled_runtime() -> Iterator[None]:
+    """Another thread maps the runtime meanwhile. That does not start it, so the process can still fork afterwards."""
+    if os.name != "posix" or not (library := listed_runtime()):
+        yield
+        return
+    dlopen = ctypes.CDLL(None).dlopen  # `CDLL(library)` would hold the interpreter's lock
+    thread = threading.Thread(target=dlopen, args=(os.fsencode(library), os.RTLD_NOW))
+    with contextlib.suppress(RuntimeError):  # no thread can be started
+        thread.start()
+    try:
+        yield
+    finally:
+        if thread.ident:
+            thread.join()
+
+
 def bundled_platform() -> int | None:
     """The address of the runtime's platform, asked for as a loader would. Raises OSError if it does not load.
 
     A loader may have made its list before we were imported, and on Windows it reads only the registry. Its functions
     follow a pointer in each object, so they serve a platform that it has never heard of.
     """
-    library = next((name for name in _listed() if os.path.basename(name) == _RUNTIME), None)
-    if library is None:
+    if not (library := listed_runtime()):
         return None
     find = ctypes.CDLL(library).clGetExtensionFunctionAddress
     find.restype = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_uint, ctypes.c_void_p, ctypes.c_void_p)

@@ -88,16 +88,20 @@ def build_program(context: cl.Context, device: cl.Device, code: str | bytes, opt
     return program
 
 
+def loader_libraries() -> list[str | None]:
+    """Where the OpenCL functions that PyOpenCL calls may be. None is the process itself."""
+    extension = getattr(_private(cl, "_cl"), "__file__", None)
+    if extension is None:
+        return []
+    if sys.platform == "win32":
+        return [*map(str, Path(extension).parents[1].glob("pyopencl.libs/opencl*.dll")), "OpenCL.dll"]
+    return [None, extension]  # a preloaded one, such as a simulator's, goes first
+
+
 @functools.cache
 def enqueue_function() -> Any:
     """The `clEnqueueNDRangeKernel` that PyOpenCL calls, or None where it cannot be found."""
-    extension = getattr(_private(cl, "_cl"), "__file__", None)
-    if extension is None:
-        return None
-    libraries = [None, extension]  # a preloaded one, such as a simulator's, goes first
-    if sys.platform == "win32":
-        libraries = [*map(str, Path(extension).parents[1].glob("pyopencl.libs/opencl*.dll")), "OpenCL.dll"]
-    for library in libraries:
+    for library in loader_libraries():
         try:
             return ctypes.CDLL(library).clEnqueueNDRangeKernel
         except (OSError, AttributeError):

@@ -1,11 +1,11 @@
 """Builds each program once for a device, and keeps it in memory and on disk."""
 
+import contextlib
 import functools
 import hashlib
 import sys
 import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable
 
 import pyopencl as cl
 
@@ -19,7 +19,7 @@ EXACT_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
 FLUSH_DENORMALS = "-cl-denorms-are-zero"
 ONE_BUILD = "-DONE_BUILD"
 """Marks a program for groups of one that is no quicker when PoCL builds it for that size. Some pooling kernels are."""
-_MOST_BUILDERS = 8
+_MOST_THREADS = 8
 
 
 class BuildFailure(Error):
@@ -77,33 +77,38 @@ class Programs:
     def _build_all(self, sources: list[Source]) -> None:
         if not sources:
             return
-        most = 1 if "Oclgrind" in self._device.name else _MOST_BUILDERS  # its compiler crashes in parallel
-        if most > 1 and self._device.type & cl.device_type.CPU and len(sources) > 1:
-            return self._build_in_turn(sources)
-        builders = ThreadPoolExecutor(min(len(sources), usable_cores(), most))
+        build = self._build_in_processes if self._device.type & cl.device_type.CPU else self._build_in_threads
+        with contextlib.closing(build(sources)) as builds:
+            for done, _ in enumerate(builds, 1):
+                self.built += 1
+                _show_progress(done, len(sources))
+
+    def _build_in_threads(self, sources: list[Source]) -> Generator[None, None, None]:
+        from concurrent.futures import ThreadPoolExecutor
+
+        threads = ThreadPoolExecutor(min(len(sources), usable_cores(), _MOST_THREADS))
         try:
-            for done, _ in enumerate(builders.map(self._build, sources), 1):
-                self.built += 1
-                _show_progress(done, len(sources))
+            yield from threads.map(self._build, sources)
         finally:
-            builders.shutdown(cancel_futures=True)
+            threads.shutdown(cancel_futures=True)
 
-    def _build_in_turn(self, sources: list[Source]) -> None:
-        from ocl4dnn.runtime.builders import building_elsewhere
+    def _build_in_processes(self, sources: list[Source]) -> Generator[None, None, None]:
+        from ocl4dnn.runtime.builders import shared_out
 
-        with building_elsewhere(sources, self._fingerprint) as helpers:
-            for done, source in enumerate(sources, 1):
-                if not (helpers and self._load(source)):
-                    self._build(source)
-                self.built += 1
-                _show_progress(done, len(sources))
+        tasks = [(source.text(), self._options(source, fresh=True)) for source in sources]
+        with contextlib.closing(shared_out(tasks, self._device)) as shares:
+            for index, binary in shares:
+                if binary and self._load(sources[index], binary):
+                    cache.store_binary(self.key(sources[index]), binary)
+                else:
+                    self._build(sources[index])
+                yield
 
     def key(self, source: Source) -> str:
         return _key(self._fingerprint, source)
 
-    def _load(self, source: Source) -> bool:
-        binary = cache.load_binary(self.key(source))
-        if binary is None:
+    def _load(self, source: Source, binary: bytes | None = None) -> bool:
+        if not (binary := binary or cache.load_binary(self.key(source))):
             return False
         other_caches.drop_damaged_pocl_files(binary)
         try:
@@ -115,8 +120,7 @@ class Programs:
 
     def _build(self, source: Source) -> None:
         try:
-            unique = [other_caches.fresh_pocl_entry()] if self._device.platform.name == other_caches.POCL else []
-            program = self._compile(source.text(), source, *unique)
+            program = self._compile(source.text(), source)
             binary = bytes(dict(zip(program.devices, program.binaries, strict=True))[self._device])
             if hopper.OPTION in source.options:
                 binary = hopper.retargeted(binary) or b"no PTX"  # which the driver refuses
@@ -132,9 +136,13 @@ class Programs:
             other_caches.spare_pocl_a_second_build(binary)
         self._loaded[source] = program
 
-    def _compile(self, code: str | bytes, source: Source, *options: str) -> cl.Program:
-        options = ("-w", *build_options(source, self._device), *options)
-        return internals.build_program(self._context, self._device, code, " ".join(options))
+    def _compile(self, code: str | bytes, source: Source) -> cl.Program:
+        options = self._options(source, fresh=isinstance(code, str))
+        return internals.build_program(self._context, self._device, code, options)
+
+    def _options(self, source: Source, *, fresh: bool) -> str:
+        unique = [other_caches.fresh_pocl_entry()] if fresh and self._device.platform.name == other_caches.POCL else []
+        return " ".join(["-w", *build_options(source, self._device), *unique])
 
 
 @functools.lru_cache(256)

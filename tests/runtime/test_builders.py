@@ -1,32 +1,106 @@
+import contextlib
 import time
 
+import numpy as np
+import pyopencl as cl
 import pytest
 
-from ocl4dnn.runtime import builders
+from ocl4dnn.runtime import builders, internals
 from ocl4dnn.runtime.device import Device, is_gpu
 from ocl4dnn.runtime.discovery import open_device
-from ocl4dnn.runtime.source import specialise
+from ocl4dnn.runtime.programs import BuildFailure
+from ocl4dnn.runtime.source import Source, specialise
+
+TASKS = [("kernel void number(global int *result) { *result = NUMBER; }", f"-DNUMBER={number}") for number in range(4)]
 
 
-def test_another_process_builds_from_the_end_of_the_list_into_the_cache(monkeypatch, tmp_path):
-    device = Device(open_device().handle)
-    if is_gpu(device.handle):
+@pytest.fixture(autouse=True)
+def started(monkeypatch):
+    """The builders that a test has started. There is room for one."""
+    if is_gpu(open_device().handle):
         pytest.skip("a GPU's driver builds side by side in one process")
-    monkeypatch.setenv("OCL4DNN_CACHE", str(tmp_path))
+    processes, start = [], builders._start
+
+    def noted(*arguments):
+        processes.append(start(*arguments))
+        return processes[-1]
+
     monkeypatch.setattr(builders, "usable_cores", lambda: 2)
-    sources = [specialise("probe.cl", NUMBER=number) for number in range(6)]
-    deadline = time.monotonic() + 300
-    with builders.building_elsewhere(sources, device.fingerprint) as count:
-        assert count == 1
-        while not any(len(path.name) == 64 for path in tmp_path.rglob("*")):
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-    device.programs.get(sources[-1])
-    assert device.programs.built == 0
+    monkeypatch.setattr(builders, "_start", noted)
+    return processes
+
+
+@pytest.fixture
+def slow_caller(monkeypatch):
+    """The caller takes its first task only when all the builder's results are read."""
+
+    class Readers(builders.ThreadPoolExecutor):
+        def submit(self, *arguments):
+            future = super().submit(*arguments)
+            future.exception(300)
+            return future
+
+    monkeypatch.setattr(builders, "ThreadPoolExecutor", Readers)
+
+
+def use_script(monkeypatch, tmp_path, text):
+    (tmp_path / "builder.py").write_text(f"import os, pickle, time\n{text}")
+    monkeypatch.setattr(builders, "_SCRIPT", str(tmp_path / "builder.py"))
+
+
+def number_from(binary):
+    device, result = open_device(), np.zeros(1, np.int32)
+    queue, buffer = device.new_queue(), cl.Buffer(device.context, cl.mem_flags.WRITE_ONLY, result.nbytes)
+    cl.Kernel(internals.build_program(device.context, device.handle, binary, ""), "number")(queue, (1,), (1,), buffer)
+    cl.enqueue_copy(queue, result, buffer)
+    return result[0]
+
+
+@pytest.mark.usefixtures("slow_caller")
+def test_each_binary_is_its_own_tasks_and_a_refused_program_falls_to_the_caller():
+    binaries = dict(builders.shared_out([*TASKS, ("no program", "")], open_device().handle))
+    assert binaries.pop(4) is None
+    assert {index: number_from(binary) for index, binary in binaries.items()} == {0: 0, 1: 1, 2: 2, 3: 3}
+
+
+@pytest.mark.usefixtures("slow_caller")
+def test_what_a_builder_makes_is_cached_and_what_it_cannot_is_explained(monkeypatch, tmp_path):
+    monkeypatch.setenv("OCL4DNN_CACHE", str(tmp_path))
+    sources, programs = [specialise("probe.cl", NUMBER=n) for n in range(3)], Device(open_device().handle).programs
+    own, build = [], programs._build
+    monkeypatch.setattr(programs, "_build", lambda source: own.append(source) or build(source))
+    with pytest.raises(BuildFailure, match="missing_name"):
+        programs.prepare([*sources, broken := Source("generated.h", generated="missing_name x;")])
+    assert own == [broken]
+    later = Device(open_device().handle).programs
+    later.prepare(sources)
+    assert later.built == 0
+
+
+@pytest.mark.usefixtures("slow_caller")
+def test_a_binary_that_is_cut_short_is_not_used(monkeypatch, tmp_path):
+    use_script(monkeypatch, tmp_path, "os.write(1, b''.join(map(pickle.dumps, [None, b'whole', b'cut' * 9]))[:-9])")
+    assert dict(builders.shared_out(TASKS, open_device().handle)) == {0: None, 1: None, 2: None, 3: b"whole"}
+
+
+@pytest.mark.parametrize("first", ["", "os.write(1, pickle.dumps(None))"], ids=["at its start", "in a build"])
+def test_a_builder_that_hangs_is_ended(monkeypatch, tmp_path, started, first):
+    use_script(monkeypatch, tmp_path, f"{first}\ntime.sleep(3000)")
+    monkeypatch.setattr(builders, "_PATIENCE_SECONDS", 0.01)
+    shares = []
+    for share in builders.shared_out(TASKS, open_device().handle):
+        shares.append(share)
+        time.sleep(0.05)
+    assert sorted(shares) == [(index, None) for index in range(4)]
+    assert started[0].returncode is not None
+
+
+def test_a_caller_that_gives_up_leaves_no_builder(started):
+    with contextlib.closing(builders.shared_out(TASKS, open_device().handle)) as shares:
+        next(shares)
+    assert started[0].returncode is not None
 
 
 def test_a_builder_that_cannot_start_costs_nothing(monkeypatch, tmp_path):
-    monkeypatch.setattr(builders, "usable_cores", lambda: 2)
     monkeypatch.setattr("sys.executable", str(tmp_path / "python"))
-    with builders.building_elsewhere([specialise("probe.cl")] * 6, "") as count:
-        assert count == 0
+    assert list(builders.shared_out(TASKS, open_device().handle)) == [(index, None) for index in range(4)]
