@@ -1,6 +1,7 @@
 """Run Caffe networks on any OpenCL device. `import ocl4dnn as caffe` runs pycaffe's inference scripts."""
 
 # ruff: noqa: E402
+import gc as _gc
 import importlib as _importlib
 import os as _os
 import typing as _typing
@@ -18,14 +19,24 @@ from ocl4dnn.standin.alias import serve_layer_modules as _serve_layer_modules
 _register_bundled_driver()
 _serve_layer_modules()
 
-from ocl4dnn import layers
-from ocl4dnn.blob import Blob
-from ocl4dnn.errors import Error
-from ocl4dnn.layers.python import PythonLayer as Layer
-from ocl4dnn.model import TEST, TRAIN
-from ocl4dnn.pycaffe.modes import get_solver, set_device, set_mode_cpu, set_mode_gpu, set_random_seed
-from ocl4dnn.pycaffe.net import Net
-from ocl4dnn.standin.installing import install
+# Imports make many objects and no garbage. Collecting meanwhile would cost a short script a twentieth of its time.
+_collects = _gc.isenabled()
+_gc.disable()
+try:
+    from ocl4dnn import layers
+    from ocl4dnn.blob import Blob
+    from ocl4dnn.errors import Error
+    from ocl4dnn.layers.python import PythonLayer as Layer
+    from ocl4dnn.model import TEST, TRAIN
+    from ocl4dnn.pycaffe.modes import get_solver, set_device, set_mode_cpu, set_mode_gpu, set_random_seed
+    from ocl4dnn.pycaffe.net import Net
+    from ocl4dnn.standin.installing import install
+finally:
+    if not _gc.get_freeze_count():  # this pair makes the new objects old without looking at them
+        _gc.freeze()
+        _gc.unfreeze()
+    if _collects:
+        _gc.enable()
 
 if _typing.TYPE_CHECKING:
     from ocl4dnn import dnn, io, plugins

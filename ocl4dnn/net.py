@@ -16,6 +16,7 @@ from ocl4dnn.executor.wiring import Graph
 from ocl4dnn.layers.python import import_modules
 from ocl4dnn.model import TEST, TRAIN, NetSpec, Source, read_net, read_weights
 from ocl4dnn.runtime.discovery import DeviceChoice
+from ocl4dnn.runtime.drivers import loading_bundled_runtime
 from ocl4dnn.runtime.memory import Array
 from ocl4dnn.runtime.threads import limit_threads
 
@@ -53,10 +54,11 @@ class Net:
         if threads is not None:
             limit_threads(threads)
         options = Options(precision, optimize, winograd=winograd)
-        spec = read_net(network_file, phase, level, stages or ())
-        if python_layers:
-            import_modules(spec.layers)
-        graph = self._wire(spec)
+        with loading_bundled_runtime():
+            spec = read_net(network_file, phase, level, stages or ())
+            if python_layers:
+                import_modules(spec.layers)
+            graph = self._wire(spec)
         self._executor = Executor(graph, Stream(), options, strict=strict, keeps_inner=self._keeps_inner_blobs)
         self.layers = [node.layer for node in graph.nodes]
         self.blobs: OrderedDict[str, Blob] = OrderedDict((n, NetBlob(n, self._executor)) for n in graph.final)

@@ -77,14 +77,14 @@ def _action(number: int) -> "ctypes.Array[ctypes.c_void_p]":
 
 def _is_pythons(handler: int | None) -> bool:
     """Whether Python code can have set this handler, as another thread may do while a driver starts."""
-    return (handler or 0) <= signal.SIG_IGN or _library_at(ctypes.c_void_p(handler)) == _library_at(
-        ctypes.pythonapi.Py_IncRef
-    )
+    in_python = ctypes.cast(ctypes.pythonapi.Py_IncRef, ctypes.c_void_p).value
+    return (handler or 0) <= signal.SIG_IGN or _library_at(handler) == _library_at(in_python)
 
 
-def _library_at(address: object) -> int | None:
+@functools.cache  # it searches all of a library's symbols, and a driver gives a dozen signals one handler
+def _library_at(address: int | None) -> int | None:
     found = (ctypes.c_void_p * 4)()  # `Dl_info`, whose second field is the library's base
-    _libc().dladdr(address, found)
+    _libc().dladdr(ctypes.c_void_p(address), found)
     base: int | None = found[1]
     return base
 
