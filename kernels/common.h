@@ -23,7 +23,7 @@
 
 // For kernels that use vector types themselves: stops a CPU runtime from vectorising across work-items as well.
 #define CPU_KERNEL kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16)))
-// Opens a block in which `a * b + c` is an fma. Intel's compiler spends a tenth of its time on examining calls of `fma`.
+// Opens a block in which `a * b + c` is an fma. Calls of `fma` cost Intel's compiler a tenth of its time.
 #define FUSE_PRODUCTS _Pragma("clang fp contract(fast)")
 
 typedef float vector1;

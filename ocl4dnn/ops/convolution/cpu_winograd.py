@@ -19,7 +19,8 @@ _POINTS = {2: (0.0, 1.0, -1.0), 4: (0.0, _NEAR, -_NEAR, _FAR, -_FAR)}
 _SCRATCH_FLOATS = 120_000
 """About half of a typical L2 cache."""
 _FEW_TILES = 32
-_NEGLIGIBLE_FLOPS = 1_000_000
+_NEGLIGIBLE_FLOPS = 2_000_000
+"""Below it, the best kernel saves microseconds, and a program of its own costs milliseconds at every start."""
 
 _TRANSFORM_COST = 12
 """Of one point of one vector of channels, in vector multiply-adds."""
@@ -41,7 +42,7 @@ def relative_cost(op: ConvolutionSpec, size: int, device: Capabilities) -> float
     batch, outputs, height, width = op.target.shape
     depth, vectors = op.source.shape[1], ceil_div(outputs, device.vector_width)
     pixels, tiles, points = batch * height * width, batch * math.prod(_grid(op, size)), (size + 2) ** 2
-    if op.flops < _NEGLIGIBLE_FLOPS and math.prod(op.weights.shape) < CACHED_FLOATS / 4:
+    if op.flops < _NEGLIGIBLE_FLOPS and math.prod(op.weights.shape) < CACHED_FLOATS / 2:
         tiles, pixels = 100, 100 * size**2  # so the top of an image pyramid uses the program of its base
     products = points * depth * vectors * (max(tiles, FETCH_COST) + FETCH_COST / 4)
     transforms = points * tiles * (ceil_div(depth, device.vector_width) + vectors) * _TRANSFORM_COST
