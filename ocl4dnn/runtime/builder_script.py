@@ -47,9 +47,8 @@ def _build(api: ctypes.CDLL, context: c_void_p, text: str, options: str) -> byte
     api.clGetProgramInfo(program, _BINARY_SIZES, c_size_t(ctypes.sizeof(size)), byref(size), None)
     binary = ctypes.create_string_buffer(size.value)
     places = (c_void_p * 1)(ctypes.addressof(binary))
-    return (
-        None if api.clGetProgramInfo(program, _BINARIES, c_size_t(ctypes.sizeof(places)), places, None) else binary.raw
-    )
+    failure = api.clGetProgramInfo(program, _BINARIES, c_size_t(ctypes.sizeof(places)), places, None)
+    return None if failure else binary.raw
 
 
 def _serve() -> None:

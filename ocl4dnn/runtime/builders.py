@@ -36,7 +36,7 @@ def shared_out(tasks: Sequence[Task], device: cl.Device) -> Generator[tuple[int,
     count = min(usable_cores() - 1, len(tasks) // _PROGRAMS_PER_BUILDER, _MOST_BUILDERS) if is_python else 0
     promised: dict[int, Future[bytes | None]] = {}
     with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, RuntimeError):  # no process, or no thread, can be started
             for number in range(count):
                 share = range(len(tasks) - 1 - number, -1, -count)
                 builder = stack.enter_context(_start([tasks[index] for index in share], device))

@@ -121,7 +121,7 @@ def _open(handle: cl.Device) -> Device:
             device = Device(handle)
     except cl.Error as error:
         raise Error(f"{describe(handle)} cannot be opened: {error}") from error
-    # Some runtimes list a device and then build nothing. PoCL does so wherever its LLVM does not know the processor.
+    # Some runtimes list a device and then build nothing. Any PoCL may, where its LLVM does not know the processor.
     if not device.is_trusted or handle.platform.name == POCL:
         device.programs.get(Source("probe.cl"))
     _by_context[handle, device.context] = device

@@ -6,6 +6,7 @@ import hashlib
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 import pyopencl as cl
 
@@ -13,7 +14,7 @@ from ocl4dnn.errors import Error
 from ocl4dnn.runtime import cache, hopper, internals, other_caches
 from ocl4dnn.runtime.process import keeping_signal_handlers
 from ocl4dnn.runtime.source import Source
-from ocl4dnn.runtime.threads import usable_cores
+from ocl4dnn.runtime.threads import pools_take_work, usable_cores
 
 EXACT_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
 FLUSH_DENORMALS = "-cl-denorms-are-zero"
@@ -75,17 +76,21 @@ class Programs:
                 raise failure
 
     def _build_all(self, sources: list[Source]) -> None:
-        if not sources:
-            return
-        build = self._build_in_processes if self._device.type & cl.device_type.CPU else self._build_in_threads
-        with contextlib.closing(build(sources)) as builds:
+        if len(sources) < 2 or not pools_take_work():
+            builds = self._build_in_turn(sources)
+        elif self._device.type & cl.device_type.CPU:
+            builds = self._build_in_processes(sources)
+        else:
+            builds = self._build_in_threads(sources)
+        with contextlib.closing(builds):
             for done, _ in enumerate(builds, 1):
                 self.built += 1
                 _show_progress(done, len(sources))
 
-    def _build_in_threads(self, sources: list[Source]) -> Generator[None, None, None]:
-        from concurrent.futures import ThreadPoolExecutor
+    def _build_in_turn(self, sources: list[Source]) -> Generator[None, None, None]:
+        yield from map(self._build, sources)
 
+    def _build_in_threads(self, sources: list[Source]) -> Generator[None, None, None]:
         threads = ThreadPoolExecutor(min(len(sources), usable_cores(), _MOST_THREADS))
         try:
             yield from threads.map(self._build, sources)

@@ -12,7 +12,7 @@ import numpy as np
 import pyopencl as cl
 
 from ocl4dnn.runtime.memory import Array, upload
-from ocl4dnn.runtime.threads import usable_cores
+from ocl4dnn.runtime.threads import pools_take_work, usable_cores
 
 _LEAST_SHARED_BYTES = 8 << 20
 _PIECE_BYTES = 1_300_000
@@ -21,7 +21,8 @@ _MOST_HELPERS = 4
 
 
 def is_worth_threads(target: Array, values: Array) -> bool:
-    return target.nbytes >= _LEAST_SHARED_BYTES and usable_cores() > 1 and not np.may_share_memory(target, values)
+    can_share = target.nbytes >= _LEAST_SHARED_BYTES and usable_cores() > 1 and pools_take_work()
+    return can_share and not np.may_share_memory(target, values)
 
 
 class Filling:

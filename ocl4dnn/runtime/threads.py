@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 from collections.abc import Iterator
 
 from ocl4dnn.errors import Error
@@ -14,6 +15,11 @@ _have_started = False
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, _limit() or cores)
+
+
+def pools_take_work() -> bool:
+    """Python's thread pools refuse all work once the main thread has ended, though other threads may run on."""
+    return threading.main_thread().is_alive()
 
 
 def _limit() -> int | None:

@@ -99,3 +99,14 @@ def test_the_same_input_gives_the_same_bits_whatever_came_before():
     net.forward(data=np.full((3, 3, 40, 40), np.nan))
     assert net.blobs["conv"].data.size and passes(net)[0].tobytes().hex() == want
     assert output(start('print(small_net().forward(data=random(1, 3, 16, 16))["out"].tobytes().hex())')).strip() == want
+
+
+def test_a_thread_that_outlives_the_main_one_builds_kernels_and_feeds_large_inputs(tmp_path):
+    script = """
+def work():
+    threading.main_thread().join()
+    print(small_net().forward(data=random(3000, 3, 16, 16))["out"].shape)
+
+threading.Thread(target=work).start()
+"""
+    assert output(start(script, {"OCL4DNN_CACHE": str(tmp_path)})) == "(3000, 16, 8, 8)\n"
