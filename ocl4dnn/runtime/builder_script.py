@@ -1,6 +1,6 @@
 """A builder's process. It imports neither this package nor PyOpenCL, which would take as long as two builds.
 
-It reads libraries, a device's names and tasks. It writes None once it is ready, and then each task's binary or None.
+It reads libraries, a device's names, tasks and a folder. It leaves each binary there, or an empty file for a refusal.
 """
 
 import contextlib
@@ -15,6 +15,19 @@ _CPU = c_uint64(2)
 _NAME, _DRIVER_VERSION, _VERSION = 0x102B, 0x102D, 0x102F
 _BINARY_SIZES, _BINARIES = 0x1165, 0x1166
 _MOST_LISTED = 64
+
+
+def claim(folder: str, index: int) -> bool:
+    """Whether this process is the first to ask for the task."""
+    try:
+        os.mkdir(os.path.join(folder, str(index)))
+    except OSError:
+        return False
+    return True
+
+
+def result_path(folder: str, index: int) -> str:
+    return os.path.join(folder, str(index), "binary")
 
 
 def _listed(function: "ctypes._NamedFuncPointer", *arguments: object) -> list[c_void_p]:
@@ -39,28 +52,29 @@ def _devices(libraries: Sequence[str], names: tuple[str, str, str]) -> Iterator[
                         yield api, device
 
 
-def _build(api: ctypes.CDLL, context: c_void_p, text: str, options: str) -> bytes | None:
+def _build(api: ctypes.CDLL, context: c_void_p, text: str, options: str) -> bytes:
     program = c_void_p(api.clCreateProgramWithSource(context, 1, byref(c_char_p(text.encode())), None, None))
     size = c_size_t()
     if api.clBuildProgram(program, 0, None, options.encode(), None, None):
-        return None
+        return b""
     api.clGetProgramInfo(program, _BINARY_SIZES, c_size_t(ctypes.sizeof(size)), byref(size), None)
     binary = ctypes.create_string_buffer(size.value)
     places = (c_void_p * 1)(ctypes.addressof(binary))
     failure = api.clGetProgramInfo(program, _BINARIES, c_size_t(ctypes.sizeof(places)), places, None)
-    return None if failure else binary.raw
+    return b"" if failure else binary.raw
 
 
 def _serve() -> None:
-    results = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a driver may print
-    libraries, names, tasks = pickle.load(sys.stdin.buffer)
+    libraries, names, tasks, folder = pickle.load(sys.stdin.buffer)
     api, device = next(_devices(libraries, names))
     api.clCreateContext.restype = api.clCreateProgramWithSource.restype = c_void_p
     context = c_void_p(api.clCreateContext(None, 1, byref(device), None, None, None))
-    for task in [None, *tasks]:
-        pickle.dump(task and _build(api, context, *task), results)
-        results.flush()
+    for index in reversed(range(len(tasks))):
+        if claim(folder, index):
+            path = result_path(folder, index)
+            with open(f"{path}.draft", "wb") as file:
+                file.write(_build(api, context, *tasks[index]))
+            os.replace(file.name, path)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Builds programs in further processes, since a CPU runtime compiles only one at a time in each.
 
-The builders work through the list from its end and the caller from its start. Whatever a builder fails at, or is too
-slow with, falls back to the caller.
+The builders work through the list from its end and the caller from its start. They meet in a folder, because a pipe
+would stall while PoCL compiles: PyOpenCL keeps the interpreter's lock meanwhile.
 """
 
 import contextlib
@@ -10,12 +10,12 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Generator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any
 
 import pyopencl as cl
 
+from ocl4dnn.runtime import builder_script
 from ocl4dnn.runtime.drivers import listed_runtime
 from ocl4dnn.runtime.internals import loader_libraries
 from ocl4dnn.runtime.threads import usable_cores
@@ -23,10 +23,10 @@ from ocl4dnn.runtime.threads import usable_cores
 Task = tuple[str, str]
 """A program's text and build options."""
 
-_SCRIPT = os.path.join(os.path.dirname(__file__), "builder_script.py")
 _PROGRAMS_PER_BUILDER = 3
 _MOST_BUILDERS = 3
-_PATIENCE_SECONDS = 3
+_PATIENCE_SECONDS = 10
+_POLL_SECONDS = 0.002
 
 
 def shared_out(tasks: Sequence[Task], device: cl.Device) -> Generator[tuple[int, bytes | None], None, None]:
@@ -34,38 +34,35 @@ def shared_out(tasks: Sequence[Task], device: cl.Device) -> Generator[tuple[int,
     # In a frozen program or an embedding server, the executable is that program.
     is_python = os.path.basename(sys.executable or "").lower().startswith("python") and not hasattr(sys, "frozen")
     count = min(usable_cores() - 1, len(tasks) // _PROGRAMS_PER_BUILDER, _MOST_BUILDERS) if is_python else 0
-    promised: dict[int, Future[bytes | None]] = {}
+    folder, builders, theirs = "", [], []
     with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError, RuntimeError):  # no process, or no thread, can be started
-            for number in range(count):
-                share = range(len(tasks) - 1 - number, -1, -count)
-                builder = stack.enter_context(_start([tasks[index] for index in share], device))
-                reader = stack.enter_context(ThreadPoolExecutor(1))
-                stack.callback(builder.kill)
-                reader.submit(_receive, builder.stdout)  # until it is ready, it has begun none of its share
-                promised |= {index: reader.submit(_receive, builder.stdout) for index in share}
-        begun = []
+        with contextlib.suppress(OSError):
+            for _ in range(count):
+                folder = folder or stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+                builders.append(stack.enter_context(_start(tasks, device, folder)))
+                stack.callback(builders[-1].kill)
         for index in range(len(tasks)):
-            if index not in promised or promised[index].cancel():
+            if not builders or builder_script.claim(folder, index):
                 yield index, None
             else:
-                begun.append(index)
-        for index in reversed(begun):
-            yield index, promised[index].result() if wait([promised[index]], _PATIENCE_SECONDS).done else None
+                theirs.append(index)
+        for index in reversed(theirs):
+            yield index, _awaited(builder_script.result_path(folder, index), builders)
 
 
-def _start(tasks: Sequence[Task], device: cl.Device) -> "subprocess.Popen[bytes]":
+def _start(tasks: Sequence[Task], device: cl.Device, folder: str) -> "subprocess.Popen[bytes]":
     libraries = [library for library in (listed_runtime(), *loader_libraries()) if library]
     with tempfile.TemporaryFile() as file:
-        pickle.dump((libraries, (device.name, device.driver_version, device.version), tasks), file)
+        pickle.dump((libraries, (device.name, device.driver_version, device.version), tasks, folder), file)
         file.seek(0)
-        command = [sys.executable, "-I", "-S", "-B", _SCRIPT]
-        return subprocess.Popen(command, stdin=file, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        command = [sys.executable, "-I", "-S", "-B", builder_script.__file__]
+        return subprocess.Popen(command, stdin=file, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
 
-def _receive(results: Any) -> bytes | None:
-    try:
-        binary: bytes | None = pickle.load(results)
-    except (EOFError, pickle.UnpicklingError):  # the builder has ended
-        return None
-    return binary
+def _awaited(path: str, builders: "list[subprocess.Popen[bytes]]") -> bytes | None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not os.path.exists(path) and time.monotonic() < deadline and any(item.poll() is None for item in builders):
+        time.sleep(_POLL_SECONDS)
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return file.read() or None
+    return None

@@ -76,24 +76,18 @@ class Programs:
                 raise failure
 
     def _build_all(self, sources: list[Source]) -> None:
-        if len(sources) < 2 or not pools_take_work():
-            builds = self._build_in_turn(sources)
-        elif self._device.type & cl.device_type.CPU:
-            builds = self._build_in_processes(sources)
-        else:
-            builds = self._build_in_threads(sources)
-        with contextlib.closing(builds):
+        if not sources:
+            return
+        build = self._build_in_processes if self._device.type & cl.device_type.CPU else self._build_in_threads
+        with contextlib.closing(build(sources)) as builds:
             for done, _ in enumerate(builds, 1):
                 self.built += 1
                 _show_progress(done, len(sources))
 
-    def _build_in_turn(self, sources: list[Source]) -> Generator[None, None, None]:
-        yield from map(self._build, sources)
-
     def _build_in_threads(self, sources: list[Source]) -> Generator[None, None, None]:
         threads = ThreadPoolExecutor(min(len(sources), usable_cores(), _MOST_THREADS))
         try:
-            yield from threads.map(self._build, sources)
+            yield from (threads.map if pools_take_work() else map)(self._build, sources)
         finally:
             threads.shutdown(cancel_futures=True)
 

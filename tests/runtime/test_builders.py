@@ -1,11 +1,13 @@
 import contextlib
+import math
+import os
 import time
 
 import numpy as np
 import pyopencl as cl
 import pytest
 
-from ocl4dnn.runtime import builders, internals
+from ocl4dnn.runtime import builder_script, builders, internals
 from ocl4dnn.runtime.device import Device, is_gpu
 from ocl4dnn.runtime.discovery import open_device
 from ocl4dnn.runtime.programs import BuildFailure
@@ -31,21 +33,27 @@ def started(monkeypatch):
 
 
 @pytest.fixture
-def slow_caller(monkeypatch):
-    """The caller takes its first task only when all the builder's results are read."""
-
-    class Readers(builders.ThreadPoolExecutor):
-        def submit(self, *arguments):
-            future = super().submit(*arguments)
-            future.exception(300)
-            return future
-
-    monkeypatch.setattr(builders, "ThreadPoolExecutor", Readers)
+def slow_caller(monkeypatch, started):
+    """The caller asks for its first task only when the builder has ended."""
+    claim = builder_script.claim
+    monkeypatch.setattr(builder_script, "claim", lambda *task: started[0].wait(300) is not None and claim(*task))
 
 
-def use_script(monkeypatch, tmp_path, text):
-    (tmp_path / "builder.py").write_text(f"import os, pickle, time\n{text}")
-    monkeypatch.setattr(builders, "_SCRIPT", str(tmp_path / "builder.py"))
+def use_builder(monkeypatch, tmp_path, after_claiming):
+    """A builder that claims the last task before the caller begins, and then runs this code."""
+    script = "import os, pickle, sys, time\nos.mkdir(pickle.load(sys.stdin.buffer)[-1] + '/3')\n"
+    (tmp_path / "builder.py").write_text(script + after_claiming)
+    claim = builder_script.claim
+
+    def claim_later(folder, index):
+        deadline = time.monotonic() + 300
+        while not os.path.exists(f"{folder}/3"):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        return claim(folder, index)
+
+    monkeypatch.setattr(builder_script, "__file__", str(tmp_path / "builder.py"))
+    monkeypatch.setattr(builder_script, "claim", claim_later)
 
 
 def number_from(binary):
@@ -77,28 +85,21 @@ def test_what_a_builder_makes_is_cached_and_what_it_cannot_is_explained(monkeypa
     assert later.built == 0
 
 
-@pytest.mark.usefixtures("slow_caller")
-def test_a_binary_that_is_cut_short_is_not_used(monkeypatch, tmp_path):
-    use_script(monkeypatch, tmp_path, "os.write(1, b''.join(map(pickle.dumps, [None, b'whole', b'cut' * 9]))[:-9])")
-    assert dict(builders.shared_out(TASKS, open_device().handle)) == {0: None, 1: None, 2: None, 3: b"whole"}
-
-
-@pytest.mark.parametrize("first", ["", "os.write(1, pickle.dumps(None))"], ids=["at its start", "in a build"])
-def test_a_builder_that_hangs_is_ended(monkeypatch, tmp_path, started, first):
-    use_script(monkeypatch, tmp_path, f"{first}\ntime.sleep(3000)")
-    monkeypatch.setattr(builders, "_PATIENCE_SECONDS", 0.01)
-    shares = []
-    for share in builders.shared_out(TASKS, open_device().handle):
-        shares.append(share)
-        time.sleep(0.05)
-    assert sorted(shares) == [(index, None) for index in range(4)]
+@pytest.mark.parametrize(("fate", "patience"), [("os._exit(1)", math.inf), ("time.sleep(3000)", 0.01)])
+def test_the_task_of_a_builder_that_dies_or_hangs_falls_to_the_caller(monkeypatch, tmp_path, started, fate, patience):
+    use_builder(monkeypatch, tmp_path, fate)
+    monkeypatch.setattr(builders, "_PATIENCE_SECONDS", patience)
+    assert list(builders.shared_out(TASKS, open_device().handle)) == [(index, None) for index in range(4)]
     assert started[0].returncode is not None
 
 
-def test_a_caller_that_gives_up_leaves_no_builder(started):
+def test_a_caller_that_gives_up_leaves_no_builder_and_no_file(monkeypatch, tmp_path, started):
+    use_builder(monkeypatch, tmp_path, "time.sleep(3000)")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with contextlib.closing(builders.shared_out(TASKS, open_device().handle)) as shares:
         next(shares)
     assert started[0].returncode is not None
+    assert os.listdir(tmp_path) == ["builder.py"]
 
 
 def test_a_builder_that_cannot_start_costs_nothing(monkeypatch, tmp_path):
