@@ -69,11 +69,11 @@ def _serve() -> None:
     api, device = next(_devices(libraries, names))
     api.clCreateContext.restype = api.clCreateProgramWithSource.restype = c_void_p
     context = c_void_p(api.clCreateContext(None, 1, byref(device), None, None, None))
-    for index in reversed(range(len(tasks))):
+    for index, task in enumerate(tasks):
         if claim(folder, index):
             path = result_path(folder, index)
             with open(f"{path}.draft", "wb") as file:
-                file.write(_build(api, context, *tasks[index]))
+                file.write(_build(api, context, *task))
             os.replace(file.name, path)
 
 

@@ -1,7 +1,7 @@
 """Builds programs in further processes, since a CPU runtime compiles only one at a time in each.
 
-The builders work through the list from its end and the caller from its start. They meet in a folder, because a pipe
-would stall while PoCL compiles: PyOpenCL keeps the interpreter's lock meanwhile.
+The caller and the builders each take the next task that is free. They meet in a folder, because a pipe would stall
+while PoCL compiles: PyOpenCL keeps the interpreter's lock meanwhile.
 """
 
 import contextlib
@@ -46,7 +46,7 @@ def shared_out(tasks: Sequence[Task], device: cl.Device) -> Generator[tuple[int,
                 yield index, None
             else:
                 theirs.append(index)
-        for index in reversed(theirs):
+        for index in theirs:
             yield index, _awaited(builder_script.result_path(folder, index), builders)
 
 

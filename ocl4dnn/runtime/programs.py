@@ -94,6 +94,7 @@ class Programs:
     def _build_in_processes(self, sources: list[Source]) -> Generator[None, None, None]:
         from ocl4dnn.runtime.builders import shared_out
 
+        sources = sorted(sources, key=lambda source: -len(source.text()))  # with short ones last, all end together
         tasks = [(source.text(), self._options(source, fresh=True)) for source in sources]
         with contextlib.closing(shared_out(tasks, self._device)) as shares:
             for index, binary in shares:
