@@ -9,42 +9,37 @@
 
 #if PLANAR
 
-#define STREAMS 4  // whole planes at a time, far apart, since a core reads several places in memory quicker than one
-#define EACH_PLANE(i) UNROLL for (int i = 0; i < STREAMS; ++i) if (i < count)
-
 // Whole planes are read once and in order.
 INLINE void fetch_ahead(const global TYPE *cell, bool is_whole) {
-    if (is_whole) PREFETCH_ONCE(cell + AHEAD / 2);
+    if (is_whole) PREFETCH_ONCE(cell + AHEAD);
     else PREFETCH(cell + AHEAD);
 }
 
-INLINE floats few_cells(const global TYPE *cells, int count) {
-    FloatLanes lanes = {(floats)NEUTRAL};
-    _Pragma("nounroll") for (int lane = 0; lane < count; ++lane) lanes.at[lane] = LOAD(TYPE, 1, cells + lane);
-    return lanes.all;
-}
-
-// The cells from `cell` up to `end` of `count` planes. `readable` cells follow the start of the last in the blob.
-INLINE void take_runs(Pooled *pooled, const global TYPE *const *planes, int count, int cell, int end, int readable,
-                      bool is_whole) {
-    for (; cell + SEGMENT * WIDTH <= end; cell += SEGMENT * WIDTH) EACH_PLANE(i) {
+// The cells from `cell` up to `end`. `readable` cells follow the start of the plane in the blob.
+INLINE void take_run(Pooled *pooled, const global TYPE *plane, int cell, int end, int readable, bool is_whole) {
+    for (; cell + SEGMENT * WIDTH <= end; cell += SEGMENT * WIDTH) {
         Pooled part = no_cells();
-        UNROLL for (int step = 0; step < SEGMENT * WIDTH; step += WIDTH) {
-            fetch_ahead(planes[i] + cell + step, is_whole);
-            take(&part, LOAD(TYPE, WIDTH, planes[i] + cell + step), cell + step + LANE);
+        UNROLL for (int i = 0; i < SEGMENT * WIDTH; i += WIDTH) {
+            fetch_ahead(plane + cell + i, is_whole);
+            take(&part, LOAD(TYPE, WIDTH, plane + cell + i), cell + i + LANE);
         }
-        merge(pooled + i, part);
+        merge(pooled, part);
     }
-    _Pragma("nounroll") for (; cell + WIDTH <= end; cell += WIDTH) EACH_PLANE(i) {
-        fetch_ahead(planes[i] + cell, is_whole);
-        take(pooled + i, LOAD(TYPE, WIDTH, planes[i] + cell), cell + LANE);
+    for (; cell + WIDTH <= end; cell += WIDTH) {
+        fetch_ahead(plane + cell, is_whole);
+        take(pooled, LOAD(TYPE, WIDTH, plane + cell), cell + LANE);
     }
-    if (cell < end) EACH_PLANE(i) {
-        fetch_ahead(planes[i] + cell, is_whole);
-        const global TYPE *last = planes[i] + cell;
-        const floats rest = cell + WIDTH <= readable ? LOAD(TYPE, WIDTH, last) : few_cells(last, end - cell);
-        take(pooled + i, LANE < end - cell ? rest : NEUTRAL, cell + LANE);
+    if (cell >= end) return;
+    fetch_ahead(plane + cell, is_whole);
+    floats rest;
+    if (cell + WIDTH <= readable) {
+        rest = LOAD(TYPE, WIDTH, plane + cell);
+    } else {
+        FloatLanes lanes = {(floats)NEUTRAL};
+        for (int lane = 0; lane < end - cell; ++lane) lanes.at[lane] = LOAD(TYPE, 1, plane + cell + lane);
+        rest = lanes.all;
     }
+    take(pooled, LANE < end - cell ? rest : NEUTRAL, cell + LANE);
 }
 
 INLINE void store_lanes(POOL_PARAMETERS, Pooled lanes, float share, int plane, int output) {
@@ -57,14 +52,10 @@ INLINE void store_lanes(POOL_PARAMETERS, Pooled lanes, float share, int plane, i
 CPU_KERNEL void pool_whole_planes(POOL_ARGUMENTS, int tasks) {
     SEEK_TENSORS;
     const int planes = IMAGES * CHANNELS, cells = IN_H * IN_W, first = get_global_id(0) * tasks;
-    const int end = LESSER(first + tasks, planes), apart = CEIL_DIV(end - first, STREAMS);
-    for (int start = first; start < first + apart; ++start) {
-        const int count = start + (STREAMS - 1) * apart < end ? STREAMS : CEIL_DIV(end - start, apart);
-        Pooled lanes[STREAMS];
-        const global TYPE *starts[STREAMS];
-        EACH_PLANE(i) lanes[i] = no_cells(), starts[i] = source + (start + i * apart) * cells;
-        take_runs(lanes, starts, count, 0, cells, (planes - start - (count - 1) * apart) * cells, true);
-        EACH_PLANE(i) store_lanes(POOL_VALUES, lanes[i], SHARE_OF_PLANE, start + i * apart, start + i * apart);
+    for (int plane = first; plane < LESSER(first + tasks, planes); ++plane) {
+        Pooled lanes = no_cells();
+        take_run(&lanes, source + plane * cells, 0, cells, (planes - plane) * cells, true);
+        store_lanes(POOL_VALUES, lanes, SHARE_OF_PLANE, plane, plane);
     }
 }
 
@@ -75,9 +66,9 @@ CPU_KERNEL void pool_windows(POOL_ARGUMENTS, int tasks) {
     for (int output = first; output < LESSER(first + tasks, planes * OUT_H * OUT_W); ++output) {
         const Box box = cells_of(sizes, window, y, x);
         Pooled lanes = no_cells();
-        const global TYPE *start = source + plane * cells;
         for (int line = box.top * IN_W; line < box.bottom * IN_W; line += IN_W)
-            take_runs(&lanes, &start, 1, line + box.left, line + box.right, (planes - plane) * cells, false);
+            take_run(&lanes, source + plane * cells, line + box.left, line + box.right, (planes - plane) * cells,
+                     false);
         store_lanes(POOL_VALUES, lanes, SHARE(y, x), plane, output);
         if (++x == OUT_W) x = 0, ++y;
         if (y == OUT_H) y = 0, ++plane;
