@@ -6,6 +6,7 @@
 // - `project` adds their products to the target. With a last layer, a work-item must therefore own all blocks.
 // Constants: those of register_tile.h, with three VECTORS; SPAN, the most input columns of a strip. The functions
 // `after_expanding` and `after_filtering` have the steps of the first two layers, and the epilogue those of the last.
+#define ALONG_DEPTH _Pragma("unroll 4")  // a step of three vectors is short enough for the loop's own work to show
 #include "register_tile.h"
 
 #define WINDOW 3
@@ -77,8 +78,7 @@ INLINE void project(const int vectors, const Outputs *o, const float *inputs, co
         const global float *before = channel + (o->is_first || p >= o->pixels ? bias : o->target + p * o->pitch);
         EACH_VECTOR(v) sums[p][v] = v < vectors ? LOAD_ALIGNED(float, WIDTH, before + v * WIDTH) : 0.0f;
     }
-    _Pragma("nounroll") for (long c = 0; c < o->depth; ++c, weights += BLOCK)
-        MULTIPLY_ADD(inputs[p * BLOCK + c], weights);
+    ALONG_DEPTH for (long c = 0; c < o->depth; ++c, weights += BLOCK) MULTIPLY_ADD(inputs[p * BLOCK + c], weights);
     EACH_PIXEL(p) if (p < o->pixels) {
         if (o->is_last) EACH_FILLED(v) sums[p][v] = EPILOGUE(sums[p][v], o->pixel + p, channel + v * WIDTH);
         EACH_FILLED(v) STORE_ALIGNED(float, WIDTH, sums[p][v], o->target + p * o->pitch + channel + v * WIDTH);

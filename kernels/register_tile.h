@@ -12,6 +12,9 @@ typedef VECTOR(WIDTH) vec;
 // With UNROLL, PoCL would unroll this in part before it knows `count`, and the sums would leave the registers.
 #define EACH_PIXEL(p) _Pragma("clang loop unroll(full)") for (int p = 0; p < count; ++p)
 #define EACH_VECTOR(v) UNROLL for (int v = 0; v < VECTORS; ++v)
+#ifndef ALONG_DEPTH  // how a loop over input channels is unrolled
+#define ALONG_DEPTH _Pragma("nounroll")
+#endif
 
 // One product for each of `sums`. `value` is pixel p's input, loaded late so that one register serves them all.
 #define MULTIPLY_ADD(value, weights)                                                \
@@ -42,7 +45,7 @@ INLINE void accumulate(vec sums[PIXELS][VECTORS], const int count, const global 
     const long pace = has_more ? ahead->pace : 0;
     const global float *later = has_more ? ahead->next : weights;
     ahead->next += depth * pace;
-    _Pragma("nounroll") for (long c = 0; c < depth; ++c, weights += BLOCK, later += pace) {
+    ALONG_DEPTH for (long c = 0; c < depth; ++c, weights += BLOCK, later += pace) {
         PREFETCH(later);
         MULTIPLY_ADD(rows[p][c], weights);
     }
