@@ -66,8 +66,8 @@ def holder(name: str) -> type[Layer] | None:
 def class_for(spec: LayerSpec) -> type[Layer] | None:
     if spec.type == "Python":
         param = spec.message().python_param
-        if (param.module, param.layer) in stand_ins():
-            return _stand_ins[param.module, param.layer]
+        if stand_in := stand_ins().get((param.module, param.layer)):
+            return stand_in
     import_families(until=lambda: spec.type in _classes)
     if spec.type not in _classes:
         load_installed()

@@ -78,6 +78,7 @@ class Programs:
     def _build_all(self, sources: list[Source]) -> None:
         if not sources:
             return
+        # Oclgrind claims every type, so it counts as a CPU. Its compiler crashes in parallel threads.
         build = self._build_in_processes if self._device.type & cl.device_type.CPU else self._build_in_threads
         with contextlib.closing(build(sources)) as builds:
             for done, _ in enumerate(builds, 1):
