@@ -108,6 +108,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_lock)
 
 
+def no_loan() -> None:
+    """It stands for the weak reference to an array that was never lent."""
+
+
 class ParamValues:
     """The values of a parameter, which several blobs may share."""
 
@@ -119,7 +123,7 @@ class ParamValues:
         self.missing: Error | None = None
         self.is_lent = False
         """Whether the caller may have written the values since they were last compared with that copy."""
-        self.loan: Callable[[], Array | None] = lambda: None
+        self.loan: Callable[[], Array | None] = no_loan
         """It gives the array that all of the caller's views keep alive, for as long as there is one."""
 
 

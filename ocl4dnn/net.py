@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
-import pyopencl as cl
 
 from ocl4dnn.blob import Blob, ParamBlob
 from ocl4dnn.engine.stream import Options, Stream
@@ -16,7 +15,8 @@ from ocl4dnn.executor.wiring import Graph
 from ocl4dnn.layers.python import import_modules
 from ocl4dnn.model import TEST, TRAIN, NetSpec, Source, read_net, read_weights
 from ocl4dnn.runtime.discovery import DeviceChoice
-from ocl4dnn.runtime.drivers import loading_bundled_runtime
+from ocl4dnn.runtime.drivers import mapping_cpu_runtimes
+from ocl4dnn.runtime.internals import cl, whole_package
 from ocl4dnn.runtime.memory import Array
 from ocl4dnn.runtime.threads import limit_threads
 
@@ -54,18 +54,18 @@ class Net:
         if threads is not None:
             limit_threads(threads)
         options = Options(precision, optimize, winograd=winograd)
-        with loading_bundled_runtime():
+        with mapping_cpu_runtimes():
             spec = read_net(network_file, phase, level, stages or ())
             if python_layers:
                 import_modules(spec.layers)
             graph = self._wire(spec)
-        self._executor = Executor(graph, Stream(), options, strict=strict, keeps_inner=self._keeps_inner_blobs)
-        self.layers = [node.layer for node in graph.nodes]
-        self.blobs: OrderedDict[str, Blob] = OrderedDict((n, NetBlob(n, self._executor)) for n in graph.final)
-        self.inputs = [value.name for value in graph.declared]
-        self.outputs = list(graph.outputs)
-        if weights is not None:
-            self._executor.parameters.load(read_weights(weights))
+            self._executor = Executor(graph, Stream(), options, strict=strict, keeps_inner=self._keeps_inner_blobs)
+            self.layers = [node.layer for node in graph.nodes]
+            self.blobs: OrderedDict[str, Blob] = OrderedDict((n, NetBlob(n, self._executor)) for n in graph.final)
+            self.inputs = [value.name for value in graph.declared]
+            self.outputs = list(graph.outputs)
+            if weights is not None:
+                self._executor.parameters.load(read_weights(weights))
         self._choose_device(device)
 
     def _wire(self, spec: NetSpec) -> Graph:
@@ -94,6 +94,7 @@ class Net:
 
     @property
     def queue(self) -> cl.CommandQueue:
+        whole_package()  # it gives the queue the methods that a caller expects
         return self._executor.stream.queue
 
     def reshape(self) -> None:

@@ -2,9 +2,13 @@
 
 import dataclasses
 import operator
+import sys
 from typing import Any, ClassVar
 
-from typing_extensions import dataclass_transform
+if sys.version_info >= (3, 11):
+    from typing import dataclass_transform
+else:
+    from typing_extensions import dataclass_transform
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))

@@ -5,7 +5,6 @@ from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyopencl as cl
 
 from ocl4dnn.calls.host_call import HostCall, HostLane
 from ocl4dnn.calls.prepared import remember
@@ -14,6 +13,7 @@ from ocl4dnn.engine.lowering import Lowerable
 from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.runtime.device import describe
 from ocl4dnn.runtime.discovery import DeviceChoice, open_context, open_device
+from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.process import claim_process
 
 if TYPE_CHECKING:

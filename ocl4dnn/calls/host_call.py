@@ -12,13 +12,13 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyopencl as cl
 
 from ocl4dnn.calls.prepared import Prepared, Tops, make_check, remember
 from ocl4dnn.engine.arrays import View, as_dense
 from ocl4dnn.engine.lowering import Lowerable
 from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.runtime import memory
+from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.memory import Array, Growing, Mirror
 from ocl4dnn.runtime.recycling import recycled_empty
 

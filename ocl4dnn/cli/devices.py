@@ -4,13 +4,12 @@ import argparse
 import contextlib
 from typing import Any
 
-import pyopencl as cl
-
 from ocl4dnn.cli import printing
 from ocl4dnn.cli.options import add_json_option
 from ocl4dnn.errors import Error
 from ocl4dnn.runtime.device import describe, is_gpu
 from ocl4dnn.runtime.discovery import list_devices, open_device
+from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.memory import format_bytes
 
 

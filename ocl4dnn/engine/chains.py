@@ -3,8 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence, Set
 
-import pyopencl as cl
-
 from ocl4dnn.engine.kernels import BoundKernel, bind_all
 from ocl4dnn.engine.selection import BoundOp
 from ocl4dnn.ops import chain
@@ -12,6 +10,7 @@ from ocl4dnn.ops.base import Launch
 from ocl4dnn.ops.tensor import Storage
 from ocl4dnn.plan.chains import Link, chain_of, fits_record, storages_of
 from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.memory import zeroed
 from ocl4dnn.runtime.source import Source
 

@@ -6,8 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-import pyopencl as cl
-
 from ocl4dnn.engine.host_work import do_on_host
 from ocl4dnn.engine.kernels import BoundKernel
 from ocl4dnn.engine.selection import BoundOp, bind_ops, located
@@ -24,6 +22,8 @@ from ocl4dnn.plan.layout import Homes
 from ocl4dnn.plan.resizing import REMEMBERED_SIZES, Resizing
 from ocl4dnn.plan.views import without_dead_ops
 from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.helper import Helper
+from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.launches import LaunchList, Sized
 from ocl4dnn.runtime.memory import Array, Buffer, format_bytes
 from ocl4dnn.runtime.process import InFlight
@@ -73,7 +73,8 @@ class CompiledOps:
         self._joins: Decisions = {}
         self._last_launched: list[object] = [None]
         """The `_serials` of the size whose buffers those kernels have."""
-        self._assemble(bind_ops(ops, device, options.candidate), external, for_host)
+        with Helper() as helper:
+            self._assemble(bind_ops(ops, device, options.candidate, helper), external, for_host)
 
     def _assemble(
         self,

@@ -3,10 +3,9 @@
 import threading
 import weakref
 
-import pyopencl as cl
-
 from ocl4dnn.ops.constant import Constant
 from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.memory import freeze
 
 

@@ -8,14 +8,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
-import pyopencl as cl
-
 from ocl4dnn.engine.constants import DeviceConstant, on_device
 from ocl4dnn.errors import Error
 from ocl4dnn.ops.base import Candidate, Launch, Op
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.runtime.device import Device
-from ocl4dnn.runtime.internals import clear_argument, scalar_setter
+from ocl4dnn.runtime.internals import cl, clear_argument, scalar_setter
 from ocl4dnn.runtime.launches import Sized
 
 _INFO = cl.kernel_work_group_info

@@ -6,15 +6,18 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ocl4dnn.engine.constants import on_device
 from ocl4dnn.engine.kernels import BoundKernel, DoesNotFit, bind_shrinking, launches_of, spills, turn_alternately
 from ocl4dnn.errors import Error, OutOfMemory, reworded
 from ocl4dnn.ops.base import Candidate, Launch, Op
 from ocl4dnn.ops.convolution.joined import parts_of
-from ocl4dnn.ops.tensor import MOST_ELEMENTS, Tensor, format_shape
+from ocl4dnn.ops.tensor import MOST_ELEMENTS, Storage, Tensor, format_shape
 from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.helper import Helper
 from ocl4dnn.runtime.memory import format_bytes
 from ocl4dnn.runtime.programs import BuildFailure
 from ocl4dnn.runtime.source import Source
+from ocl4dnn.runtime.threads import usable_cores
 from ocl4dnn.runtime.tuning import Choice, digest
 
 _Offer = tuple[str, list[Launch]]
@@ -35,7 +38,7 @@ def located(op: Op, error: Error) -> Error:
     return reworded(error, f"{op.origins[0].where}: ") if op.origins else error
 
 
-def bind_ops(ops: Sequence[Op], device: Device, forced: str | None) -> list[BoundOp]:
+def bind_ops(ops: Sequence[Op], device: Device, forced: str | None, helper: Helper | None = None) -> list[BoundOp]:
     """Choose, build and bind. A candidate that the caller forces never gives way because of a fault."""
     if not device.is_trusted:
         from ocl4dnn.engine.proofs import require_sound  # a trusted driver never needs the module
@@ -44,13 +47,25 @@ def bind_ops(ops: Sequence[Op], device: Device, forced: str | None) -> list[Boun
     offers = [_offers(op, device, forced) for op in ops]
     favourites = [list(itertools.islice(own, 1)) for own in offers]
     with contextlib.suppress(BuildFailure):  # it comes up again, with the op that it belongs to
-        device.programs.prepare(launch.source for own in favourites for _, launches in own for launch in launches)
+        _prepare([launch for own in favourites for _, launches in own for launch in launches], device, helper)
     bound = [
         _first_working(op, itertools.chain(favourite, others), device, forced)
         for op, favourite, others in zip(ops, favourites, offers, strict=True)
     ]
     turn_alternately(kernel for own in bound for kernel in own.kernels)
     return bound
+
+
+def _prepare(launches: list[Launch], device: Device, helper: Helper | None) -> None:
+    """While this thread loads programs, the helper packs the weights and has the driver link the loaded ones."""
+    programs = device.programs
+    names = {launch.source: launch.kernel for launch in launches if launch.source not in programs}
+    if not (helper and len(names) > 1 and usable_cores() > 1):
+        return programs.prepare(names)
+    for storage in _storages(launches):
+        if storage.constant:
+            helper.do(on_device, device, storage.constant)
+    return programs.prepare(names, lambda source: helper.do(programs.stock_kernel, source, names[source]))
 
 
 def _first_working(op: Op, offers: Iterator[_Offer], device: Device, forced: str | None) -> BoundOp:
@@ -102,7 +117,7 @@ def _offers(op: Op, device: Device, forced: str | None) -> Iterator[_Offer]:
             _require_indexable(tensor)
         for candidate in ranked_candidates(op, device, forced):
             launches = launches_of(candidate)
-            storages = [item.storage for launch in launches for item in launch.arguments if isinstance(item, Tensor)]
+            storages = _storages(launches)
             if heavy := [storage.nbytes for storage in storages if storage.nbytes > most_bytes and storage.constant]:
                 too_heavy.append(max(heavy))
             elif all(storage.size <= MOST_ELEMENTS for storage in storages):
@@ -115,6 +130,10 @@ def _offers(op: Op, device: Device, forced: str | None) -> Iterator[_Offer]:
             )
     except Error as error:
         raise located(op, error) from None
+
+
+def _storages(launches: list[Launch]) -> list[Storage]:
+    return [item.storage for launch in launches for item in launch.arguments if isinstance(item, Tensor)]
 
 
 def _require_indexable(tensor: Tensor) -> None:

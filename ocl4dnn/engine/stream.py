@@ -5,14 +5,13 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import pyopencl as cl
-
 from ocl4dnn.engine.selection import BoundOp
 from ocl4dnn.errors import Error
 from ocl4dnn.plan.layout import Memory
 from ocl4dnn.record import Record
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.discovery import DeviceChoice, open_device
+from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.memory import Array, Buffer, Growing, Mirror
 from ocl4dnn.runtime.process import DeviceLock
 from ocl4dnn.runtime.staging import Arrival

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-import pyopencl as cl
 
 from ocl4dnn.engine.kernels import BoundKernel, bind_all
 from ocl4dnn.errors import Error
@@ -15,6 +14,7 @@ from ocl4dnn.ops.convolution.joined import Joined
 from ocl4dnn.ops.tensor import ITEM_SIZES, Storage, Tensor
 from ocl4dnn.record import Record
 from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.memory import allocate, download, freeze
 
 _NOISE_PERIOD = 100_003  # a prime, so that no row or plane repeats another

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import pyopencl as cl
 
+from ocl4dnn.blob import no_loan
 from ocl4dnn.engine.stream import Stream
 from ocl4dnn.errors import Error, reworded
 from ocl4dnn.executor.wiring import Graph
 from ocl4dnn.model import quoted
 from ocl4dnn.ops.tensor import Shape, format_shape
+from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.memory import Array, Buffer, Mirror, download, upload
 from ocl4dnn.runtime.staging import Filling, is_worth_threads
 
@@ -32,7 +33,7 @@ class BlobMemory:
         self._mirror: Mirror | None = None
         self._unread = 0
         """How many bytes are newer on the device than on the host."""
-        self._loan: Callable[[], Array | None] = _nothing
+        self._loan: Callable[[], Array | None] = no_loan
         self._device_array: Any = None
 
     def is_held(self) -> bool:
@@ -147,12 +148,8 @@ class BlobMemory:
             self.start_download()
             self._stream.wait()
             new.take_over(old)
-        self._mirror, self._loan, self._device_array, self.may_shrink = new, _nothing, None, False
+        self._mirror, self._loan, self._device_array, self.may_shrink = new, no_loan, None, False
         return new
-
-
-def _nothing() -> None:
-    return None
 
 
 class Watch:

@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
-import pyopencl as cl
 
 from ocl4dnn.blob import require_storable
 from ocl4dnn.engine.arrays import as_dense, as_real, is_device_array
@@ -23,6 +22,7 @@ from ocl4dnn.executor.wiring import Graph, Value
 from ocl4dnn.layers.inputs import InputLayer
 from ocl4dnn.model import quoted
 from ocl4dnn.ops.tensor import Shape, Storage
+from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.memory import Array, Buffer
 
 if TYPE_CHECKING:

@@ -13,10 +13,9 @@ from ocl4dnn.runtime.memory import Buffer, allocate, upload
 class States:
     """Two sets of buffers take turns, so that a recomputed blob still finds what the last pass read."""
 
-    def __init__(self) -> None:
-        self._shapes: Sequence[Shape] = []
-        self._old: list[Buffer] = []
-        self._new: list[Buffer] = []
+    _shapes: Sequence[Shape] = ()
+    _old: list[Buffer]
+    _new: list[Buffer]
 
     @property
     def are_kept(self) -> bool:

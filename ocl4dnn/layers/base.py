@@ -5,19 +5,21 @@ import copy
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 from google.protobuf import text_format
 
 from ocl4dnn.blob import Blob, ParamBlob, require_storable
-from ocl4dnn.calls.call import Caller
 from ocl4dnn.errors import Error
 from ocl4dnn.model import TEST, LayerSpec, Message, StoredBlob, fillers, layer_message, schema
 from ocl4dnn.ops.base import Op, Origin
 from ocl4dnn.ops.constant import Array, Constant, reshaped
 from ocl4dnn.ops.tensor import Shape, Tensor, format_shape
 from ocl4dnn.runtime.discovery import DeviceChoice
+
+if TYPE_CHECKING:
+    from ocl4dnn.calls.call import Caller
 
 AnyLayer = TypeVar("AnyLayer", bound="Layer")
 
@@ -83,14 +85,14 @@ class Layer:
     ) -> None:
         message = layer_message(self.type, self.param_field, fields, self._keywords)
         self._start(message, self.type, self._usual_top_count() if tops is None else tops)
-        self._caller = Caller(device, candidate)
+        self._call_choices = device, candidate
 
     @classmethod
     def from_spec(cls: builtins.type[AnyLayer], spec: LayerSpec, *, device: DeviceChoice = None) -> AnyLayer:
         layer = cls.__new__(cls)
         layer.phase = spec.phase
         layer._start(spec.message(), spec.where, len(spec.tops) or cls._usual_top_count())
-        layer._caller = Caller(device, None)
+        layer._call_choices = device, None
         return layer
 
     @classmethod
@@ -116,6 +118,14 @@ class Layer:
         self.blobs: list[ParamBlob] = []
         self._require_count("top", self.tops, top_count)
         self.setup()
+
+    @functools.cached_property
+    def _caller(self) -> "Caller":
+        """The layers of a net never need one. Threads that make their first calls together get the same."""
+        from ocl4dnn.calls.call import Caller
+
+        caller: Caller = vars(self).setdefault("_caller", Caller(*self._call_choices))
+        return caller
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy or a pickle holds the layer's description and weights, and is set up anew."""
@@ -256,7 +266,11 @@ class Layer:
 
 
 def _restore(
-    cls: type[Layer], settings: dict[str, Any], described: tuple[bytes, str, int], weights: list[Array], caller: Caller
+    cls: type[Layer],
+    settings: dict[str, Any],
+    described: tuple[bytes, str, int],
+    weights: list[Array],
+    caller: "Caller",
 ) -> Layer:
     layer = cls.__new__(cls)
     vars(layer).update(settings)

@@ -1,8 +1,9 @@
 """One layer of a prototxt: what is known of it at once, and its full message on demand."""
 
+import re
 from collections.abc import Callable
 from dataclasses import field, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from ocl4dnn.errors import Error
@@ -18,6 +19,8 @@ TEST = 1
 
 # What a net must know of a layer before it can tell whether the rest matters.
 _HEADER_FIELDS = {"name", "type", "bottom", "top", "phase", "include", "exclude", "layer"}
+_PLAIN_NAME = re.compile(r'\s*(name|type|bottom|top) *: *"([\w/.-]*)"(?=\s+[a-z]|\s*\Z)', re.ASCII)
+_MOST_SHARED_LETTERS = 2000
 
 
 class LayerSpec(Record):
@@ -108,11 +111,37 @@ def _empty(legacy: bool) -> Message:
 
 def _try_layer(text: str, legacy: bool) -> Message | None:
     parsed = _empty(legacy)
-    if not outline.try_parse(text, parsed):
+    if not (outline.try_parse(text, parsed) if legacy else _try_parse_sharing(text, parsed)):
         return None
     layer = upgrade.from_legacy(parsed) if legacy else parsed
     upgrade.modernise(layer)
     return layer
+
+
+def _try_parse_sharing(text: str, layer: Message) -> bool:
+    """Protobuf's parser is slow, and many layers differ only in the names that they begin with."""
+    names: dict[str, list[str]] = {"name": [], "type": [], "bottom": [], "top": []}
+    end = 0
+    while match := _PLAIN_NAME.match(text, end):
+        names[match[1]].append(match[2])
+        end = match.end()
+    parse = _parse_rest if len(text) <= _MOST_SHARED_LETTERS else _parse_rest.__wrapped__
+    if (rest := parse(layer.__class__, text[end:])) is None:
+        return False
+    for single in "name", "type":
+        if len(names[single]) + rest.HasField(single) > 1:
+            return False
+        for value in names[single]:
+            setattr(layer, single, value)
+    layer.bottom.extend(names["bottom"])
+    layer.top.extend(names["top"])
+    layer.MergeFrom(rest)
+    return True
+
+
+@lru_cache(128)
+def _parse_rest(kind: Any, text: str) -> Message | None:
+    return rest if outline.try_parse(text, rest := kind()) else None
 
 
 def _parse_again(block: LayerBlock, header: Message) -> Message:

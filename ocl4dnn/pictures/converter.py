@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyopencl as cl
 
 from ocl4dnn.engine.compiled import CompiledOps
 from ocl4dnn.engine.stream import Options, Stream
@@ -15,6 +14,7 @@ from ocl4dnn.ops.tensor import Shape, Storage, Tensor, dense_strides
 from ocl4dnn.pictures.resampling import Axis, fitting_axes
 from ocl4dnn.runtime import memory
 from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.recycling import recycled_empty
 
 _MOST_FORMS = 64

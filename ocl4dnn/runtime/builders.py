@@ -13,11 +13,9 @@ import tempfile
 import time
 from collections.abc import Generator, Sequence
 
-import pyopencl as cl
-
 from ocl4dnn.runtime import builder_script
 from ocl4dnn.runtime.drivers import listed_runtime
-from ocl4dnn.runtime.internals import loader_libraries
+from ocl4dnn.runtime.internals import cl, loader_libraries
 from ocl4dnn.runtime.threads import usable_cores
 
 Task = tuple[str, str]

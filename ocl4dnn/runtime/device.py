@@ -9,12 +9,10 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-import pyopencl as cl
-
 from ocl4dnn.errors import Error, OutOfMemory
 from ocl4dnn.runtime.capabilities import Capabilities
 from ocl4dnn.runtime.gpu_families import gpu_traits, ptx_level
-from ocl4dnn.runtime.internals import keep_invokers_in_memory
+from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.other_caches import POCL
 from ocl4dnn.runtime.process import claim_process, keeping_signal_handlers
 from ocl4dnn.runtime.programs import Programs
@@ -40,7 +38,6 @@ class DriverWarning(RuntimeWarning):
 class Device:
     def __init__(self, device: cl.Device, context: cl.Context | None = None) -> None:
         claim_process()
-        keep_invokers_in_memory()
         self.handle = device
         with keeping_signal_handlers():
             self.context = context or cl.Context([device])

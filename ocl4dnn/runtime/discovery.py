@@ -7,11 +7,10 @@ import re
 import sys
 from platform import machine
 
-import pyopencl as cl
-
 from ocl4dnn.errors import Error
 from ocl4dnn.runtime.device import Device, describe, is_gpu
 from ocl4dnn.runtime.drivers import bundled_platform
+from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.other_caches import POCL, usable_pocl_folder
 from ocl4dnn.runtime.process import DeviceLock, claim_process, keeping_signal_handlers
 from ocl4dnn.runtime.source import Source

@@ -5,13 +5,15 @@ import ctypes
 import os
 import site
 import sys
-import threading
-from collections.abc import Iterator
+
+from ocl4dnn.runtime.helper import Helper
 
 _LISTED = "OCL_ICD_FILENAMES"
+_VENDORS = "/etc/OpenCL/vendors"
 _FOLDER, _RUNTIME = ("Library\\bin", "intelocl64.dll") if os.name == "nt" else ("lib", "libintelocl.so")
 _ITS_TBB = "libtbb.so.12"
 _ITS_FILES = ("cl[.bl]", "libintelocl", "libcommon_clang", "lib*svml", "libtbb", "libtcm", "libhwloc", "libi[mnr][ftn]")
+_were_mapped = False
 
 
 def bundled_runtime() -> str | None:
@@ -65,21 +67,23 @@ def _without_spaces(library: str) -> str:
     return str(twin / _RUNTIME) if twin.exists() else library
 
 
-@contextlib.contextmanager
-def loading_bundled_runtime() -> Iterator[None]:
-    """Another thread maps the runtime meanwhile. That does not start it, so the process can still fork afterwards."""
-    if os.name != "posix" or not (library := listed_runtime()):
-        yield
-        return
-    dlopen = ctypes.CDLL(None).dlopen  # `CDLL(library)` would hold the interpreter's lock
-    thread = threading.Thread(target=dlopen, args=(os.fsencode(library), os.RTLD_NOW))
-    with contextlib.suppress(RuntimeError):  # no thread can be started
-        thread.start()
-    try:
-        yield
-    finally:
-        if thread.ident:
-            thread.join()
+def _listed_pocl() -> str | None:
+    """The system's PoCL, which the loader maps even if another runtime is chosen."""
+    listing = os.path.join(os.environ.get("OCL_ICD_VENDORS", _VENDORS), "pocl.icd")
+    with contextlib.suppress(OSError), open(listing, "rb") as file:
+        return os.fsdecode(file.readline().strip())
+    return None
+
+
+def mapping_cpu_runtimes() -> Helper:
+    """Maps them during a `with` block. That starts neither of them, so the process can still fork afterwards."""
+    global _were_mapped
+    helper = Helper()
+    if os.name == "posix" and not _were_mapped:
+        _were_mapped, dlopen = True, ctypes.CDLL(None).dlopen  # `CDLL(library)` would hold the interpreter's lock
+        for library in filter(None, (listed_runtime(), _listed_pocl())):
+            helper.do(dlopen, os.fsencode(library), os.RTLD_LAZY)
+    return helper
 
 
 def bundled_platform() -> int | None:

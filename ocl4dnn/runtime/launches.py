@@ -7,9 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-import pyopencl as cl
-
-from ocl4dnn.runtime.internals import enqueue_function
+from ocl4dnn.runtime.internals import cl, enqueue_function
 
 Sized = tuple[cl.Kernel, tuple[int, ...], tuple[int, ...]]
 """A kernel with its global and local size."""

@@ -8,12 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pyopencl as cl
 from numpy.typing import DTypeLike, NDArray
 
 from ocl4dnn.errors import OutOfMemory
 from ocl4dnn.runtime.device import Device
-from ocl4dnn.runtime.internals import start_transfer
+from ocl4dnn.runtime.internals import cl, start_transfer
 from ocl4dnn.runtime.process import InFlight
 
 Array = NDArray[Any]

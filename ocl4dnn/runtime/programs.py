@@ -6,15 +6,14 @@ import hashlib
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
-
-import pyopencl as cl
+from typing import Any
 
 from ocl4dnn.errors import Error
 from ocl4dnn.runtime import cache, hopper, internals, other_caches
+from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.process import keeping_signal_handlers
 from ocl4dnn.runtime.source import Source
-from ocl4dnn.runtime.threads import pools_take_work, usable_cores
+from ocl4dnn.runtime.threads import pools_take_work, thread_pool, usable_cores
 
 EXACT_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
 FLUSH_DENORMALS = "-cl-denorms-are-zero"
@@ -45,7 +44,10 @@ class Programs:
     def __len__(self) -> int:
         return len(self._loaded)
 
-    def get(self, source: Source) -> cl.Program:
+    def __contains__(self, source: Source) -> bool:
+        return source in self._loaded
+
+    def get(self, source: Source) -> "cl.Program":
         if source not in self._loaded:
             self.prepare([source])
         return self._loaded[source]
@@ -56,9 +58,14 @@ class Programs:
         try:
             return idle.pop(), idle.append
         except IndexError:
-            return cl.Kernel(self.get(source), name), idle.append
+            return internals.new_kernel(self.get(source), name), idle.append
 
-    def prepare(self, sources: Iterable[Source]) -> None:
+    def stock_kernel(self, source: Source, name: str) -> None:
+        """A program's first kernel takes a CPU runtime almost as long as loading the program."""
+        kernel, give_back = self.lend_kernel(source, name)
+        give_back(kernel)
+
+    def prepare(self, sources: Iterable[Source], on_load: Callable[[Source], None] = lambda _: None) -> None:
         """Load or build all of `sources`, side by side, with progress on a terminal.
 
         If the compiler refuses some, the others are still built, and the first refusal is raised.
@@ -67,7 +74,11 @@ class Programs:
             wanted = [source for source in dict.fromkeys(sources) if source not in self._loaded]
             if untried := [source for source in wanted if source not in self._refused]:
                 with keeping_signal_handlers():
-                    self._build_all([source for source in untried if not self._load(source)])
+                    # Reading a file between two loads would hand the interpreter to the other thread too early.
+                    for source, binary in [(source, cache.load_binary(self.key(source))) for source in untried]:
+                        if self._load(source, binary):
+                            on_load(source)
+                    self._build_all([source for source in untried if source not in self._loaded])
         for source in wanted:
             if source in self._refused:
                 summary = f"{source.file} does not build on {self._device.name.strip()}"
@@ -86,9 +97,12 @@ class Programs:
                 _show_progress(done, len(sources))
 
     def _build_in_threads(self, sources: list[Source]) -> Generator[None, None, None]:
-        threads = ThreadPoolExecutor(min(len(sources), usable_cores(), _MOST_THREADS))
+        if not pools_take_work():
+            yield from map(self._build, sources)
+            return
+        threads = thread_pool(min(len(sources), usable_cores(), _MOST_THREADS))
         try:
-            yield from (threads.map if pools_take_work() else map)(self._build, sources)
+            yield from threads.map(self._build, sources)
         finally:
             threads.shutdown(cancel_futures=True)
 
@@ -108,8 +122,8 @@ class Programs:
     def key(self, source: Source) -> str:
         return _key(self._fingerprint, source)
 
-    def _load(self, source: Source, binary: bytes | None = None) -> bool:
-        if not (binary := binary or cache.load_binary(self.key(source))):
+    def _load(self, source: Source, binary: bytes | None) -> bool:
+        if not binary:
             return False
         other_caches.drop_damaged_pocl_files(binary)
         try:
@@ -122,7 +136,9 @@ class Programs:
     def _build(self, source: Source) -> None:
         try:
             program = self._compile(source.text(), source)
-            binary = bytes(dict(zip(program.devices, program.binaries, strict=True))[self._device])
+            ask: Any = program.get_info
+            devices, binaries = ask(cl.program_info.DEVICES), ask(cl.program_info.BINARIES)
+            binary = bytes(binaries[devices.index(self._device)])
             if hopper.OPTION in source.options:
                 binary = hopper.retargeted(binary) or b"no PTX"  # which the driver refuses
                 program = self._compile(binary, source)
@@ -132,12 +148,12 @@ class Programs:
         cache.store_binary(self.key(source), binary)
         self._keep(source, program, binary)
 
-    def _keep(self, source: Source, program: cl.Program, binary: bytes) -> None:
+    def _keep(self, source: Source, program: "cl.Program", binary: bytes) -> None:
         if ONE_BUILD in source.options:
             other_caches.spare_pocl_a_second_build(binary)
         self._loaded[source] = program
 
-    def _compile(self, code: str | bytes, source: Source) -> cl.Program:
+    def _compile(self, code: str | bytes, source: Source) -> "cl.Program":
         options = self._options(source, fresh=isinstance(code, str))
         return internals.build_program(self._context, self._device, code, options)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 KERNEL_FOLDER = Path(importlib.import_module("ocl4dnn.kernels").__path__[0])
 GENERATED_HEADER = "generated.h"
-_INCLUDE = re.compile(r'^#include "([\w.]+)"$', re.MULTILINE)
+_INCLUDE = re.compile(r'#(?<=^#)include "([\w.]+)"$', re.MULTILINE)  # a leading ^ would be tried at every place
 
 
 class Source(NamedTuple):

@@ -5,14 +5,13 @@ import functools
 import math
 import os
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 
 import numpy as np
-import pyopencl as cl
 
+from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.memory import Array, upload
-from ocl4dnn.runtime.threads import pools_take_work, usable_cores
+from ocl4dnn.runtime.threads import pools_take_work, thread_pool, usable_cores
 
 _LEAST_SHARED_BYTES = 8 << 20
 _PIECE_BYTES = 1_300_000
@@ -98,10 +97,8 @@ def _threads() -> int:
     return min(_MOST_HELPERS, max(usable_cores() - 1, 1))
 
 
-@functools.cache
-def _copiers() -> ThreadPoolExecutor:
-    """Starting the threads takes as long as their work, so they stay."""
-    return ThreadPoolExecutor(_threads(), "ocl4dnn")
+_copiers = functools.cache(lambda: thread_pool(_threads()))
+"""Starting the threads takes as long as their work, so they stay."""
 
 
 if hasattr(os, "register_at_fork"):

@@ -4,8 +4,12 @@ import contextlib
 import os
 import threading
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ocl4dnn.errors import Error
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
 
 _RUNTIMES_VARIABLES = ("DPCPP_CPU_NUM_CUS", "POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT", "LP_NUM_THREADS")
 _asked: int | None = None
@@ -20,6 +24,12 @@ def usable_cores() -> int:
 def pools_take_work() -> bool:
     """Python's thread pools refuse all work once the main thread has ended, though other threads may run on."""
     return threading.main_thread().is_alive()
+
+
+def thread_pool(count: int) -> "ThreadPoolExecutor":
+    from concurrent.futures import ThreadPoolExecutor  # slow to import, and a short script may never need it
+
+    return ThreadPoolExecutor(count, "ocl4dnn")
 
 
 def _limit() -> int | None:

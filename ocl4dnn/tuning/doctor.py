@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-import pyopencl as cl
-
 from ocl4dnn.engine import proofs
 from ocl4dnn.engine.lowering import lower_alone
 from ocl4dnn.engine.stream import Options
@@ -18,6 +16,7 @@ from ocl4dnn.ops.tensor import Shape, Tensor
 from ocl4dnn.plan import plan
 from ocl4dnn.plan.views import is_copy
 from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.internals import cl
 
 _MOST_CANDIDATES = 2
 _IMAGES, _BOXES = (4, 64, 56, 56), (64, 5)

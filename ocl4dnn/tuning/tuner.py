@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyopencl as cl
 
 from ocl4dnn.engine.selection import choice_of, located
 from ocl4dnn.engine.trial import Entrant, Trial, for_one_image, require_close, tolerance_of
@@ -17,6 +16,7 @@ from ocl4dnn.ops.convolution import Convolution
 from ocl4dnn.ops.convolution.joined import Joined
 from ocl4dnn.ops.tensor import Storage
 from ocl4dnn.runtime.device import Device
+from ocl4dnn.runtime.internals import cl
 
 CLEARLY_FASTER = 0.93
 """A rival must take less than this share of the default's time, in three rounds of four."""

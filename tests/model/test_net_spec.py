@@ -1,9 +1,10 @@
 """Rules, inputs and legacy nets."""
 
 import pytest
+from google.protobuf import text_format
 
 from ocl4dnn import Error
-from ocl4dnn.model import TEST, TRAIN, read_net
+from ocl4dnn.model import TEST, TRAIN, read_net, schema
 from tests.model.samples import messages
 
 RULES = b"""
@@ -137,3 +138,30 @@ def test_refused(text, expected):
 def test_an_input_field_without_a_shape_yields_to_a_layer():
     layers = read_net(b'input: "x" input: "y" layer { name: "new" type: "Input" top: "x" }').layers
     assert [(layer.name, layer.tops) for layer in layers] == [("input", ("y",)), ("new", ("x",))]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'name: "a" type: "ReLU" bottom: "x" top: "y"',
+        'bottom:"x"\n\tname : "a/b.c-1" top: "y" relu_param { negative_slope: 2 } bottom: "z" type: "ReLU" top: "w"',
+        'name: "a" "b" type: "ReLU" top: "y"\n"z"',
+        'name: "" type: "ReLU", bottom: "x"; top: "y"',
+        'type: "ReLU" name: "a\\x41" bottom: "x" bottom: ["y", "z"] top: \'w\'',
+        'type: "ReLU" name: "größe" bottom: "x"',
+        'name: "a" name: "b" type: "ReLU"',
+        'name: "a" type: "ReLU" relu_param { } name: "a"',
+        'name: "a" type: "ReLU" type: "ReLU"',
+        'name: "a"type: "ReLU"bottom: "x"',
+        'name: "a" type: "ReLU" bottom: "x" unheard_of: 1',
+    ],
+)
+def test_a_layer_is_what_protobuf_makes_of_its_whole_text(text):
+    prototxt = f"layer {{ {text} }} layer {{ {text} }}".encode()
+    try:
+        want = text_format.Parse(text, schema.message_class("LayerParameter")())
+    except text_format.ParseError:
+        with pytest.raises(Error, match=r"more than once|unheard_of"):
+            read_net(prototxt).layers[0].message()
+    else:
+        assert [layer.message() for layer in read_net(prototxt).layers] == [want, want]

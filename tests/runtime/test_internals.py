@@ -26,9 +26,9 @@ def way(request, monkeypatch):
 
 def test_building_binding_launching_and_wrapping(way):
     device = open_device()
-    internals.keep_invokers_in_memory()
     built = internals.build_program(device.context, device.handle, ADD, "-w")
-    kernel = cl.Kernel(internals.build_program(device.context, device.handle, bytes(built.binaries[0]), ""), "add")
+    (binary,) = built.get_info(cl.program_info.BINARIES)
+    kernel = internals.new_kernel(internals.build_program(device.context, device.handle, bytes(binary), ""), "add")
     queue = device.new_queue()
     buffer = cl.Buffer(device.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.arange(4, dtype=np.int32))
     kernel.set_arg(0, buffer)

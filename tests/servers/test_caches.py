@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from ocl4dnn.layers.activations import ReLU
-from ocl4dnn.runtime import internals
 from ocl4dnn.runtime.discovery import open_device
 from ocl4dnn.runtime.other_caches import POCL
 from ocl4dnn.runtime.programs import Programs
@@ -96,6 +95,5 @@ def test_entries_are_keyed_by_source_options_device_and_driver(tmp_path, monkeyp
 def test_pyopencl_still_calls_kernels_with_typed_arguments():
     import pyopencl.array
 
-    internals.keep_invokers_in_memory()
     values = pyopencl.array.to_device(open_device().new_queue(), random(5))
     assert ((values * 2).get() == random(5) * 2).all()
