@@ -2,15 +2,13 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
 
 from ocl4dnn.blob import Blob, ParamBlob
 from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.errors import Error
-from ocl4dnn.executor.executor import Executor
-from ocl4dnn.executor.net_blob import NetBlob
 from ocl4dnn.executor.wiring import Graph
 from ocl4dnn.layers.python import import_modules
 from ocl4dnn.model import TEST, TRAIN, NetSpec, Source, read_net, read_weights
@@ -19,6 +17,9 @@ from ocl4dnn.runtime.drivers import mapping_cpu_runtimes
 from ocl4dnn.runtime.internals import cl, whole_package
 from ocl4dnn.runtime.memory import Array
 from ocl4dnn.runtime.threads import limit_threads
+
+if TYPE_CHECKING:
+    from ocl4dnn.executor.executor import Executor
 
 
 class Net:
@@ -54,7 +55,10 @@ class Net:
         if threads is not None:
             limit_threads(threads)
         options = Options(precision, optimize, winograd=winograd)
-        with mapping_cpu_runtimes():
+        with mapping_cpu_runtimes():  # which takes longer than reading a model, so the compiler is imported meanwhile
+            from ocl4dnn.executor.executor import Executor
+            from ocl4dnn.executor.net_blob import NetBlob
+
             spec = read_net(network_file, phase, level, stages or ())
             if python_layers:
                 import_modules(spec.layers)
@@ -142,6 +146,6 @@ class Net:
         return list(dict.fromkeys([*outputs, *map(graph.require_blob, given)]))
 
 
-def executor_of(net: Net) -> Executor:
+def executor_of(net: Net) -> "Executor":
     """The library's own tools reach a net's inside this way, so that a subclass may use any public name."""
     return net._executor

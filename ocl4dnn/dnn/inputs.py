@@ -3,9 +3,12 @@
 import threading
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from ocl4dnn.executor.executor import Executor
 from ocl4dnn.ops.constant import Array
+
+if TYPE_CHECKING:
+    from ocl4dnn.executor.executor import Executor
 
 
 @dataclass(eq=False)
@@ -22,7 +25,7 @@ class _Given:
 class Inputs:
     """Whoever calls it holds the executor's stream."""
 
-    def __init__(self, executor: Executor) -> None:
+    def __init__(self, executor: "Executor") -> None:
         self._executor = executor
         self._own = threading.local()
         self._latest: dict[str, _Given] = {}

@@ -18,7 +18,7 @@ from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.plan import plan
 from ocl4dnn.plan.buffers import share_buffers
 from ocl4dnn.plan.launches import Decisions, join_launches, unjoined
-from ocl4dnn.plan.layout import Homes
+from ocl4dnn.plan.layout import Homes, Memory
 from ocl4dnn.plan.resizing import REMEMBERED_SIZES, Resizing
 from ocl4dnn.plan.views import without_dead_ops
 from ocl4dnn.runtime.device import Device
@@ -57,7 +57,7 @@ class CompiledOps:
         self._on_host: list[tuple[Check | Host, list[Tensor]]] = []
         ops = [part for op in ops for part in self._without_host_work(op)]
         for_host = [tensor.storage for _, tensors in self._on_host for tensor in tensors]
-        fixed, memory = {*external, *for_host, *kept}, options.memory(device)
+        fixed, memory = {*external, *for_host, *kept}, Memory.on(device.capabilities, options.precision)
         self.homes = dict(known or {})
         """Where the storages lie that the planner has moved."""
         external = [*external, *watched, *dict.fromkeys(home.storage for home in self.homes.values())]

@@ -3,11 +3,9 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from ocl4dnn.engine.selection import BoundOp
 from ocl4dnn.errors import Error
-from ocl4dnn.plan.layout import Memory
 from ocl4dnn.record import Record
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.discovery import DeviceChoice, open_device
@@ -15,6 +13,9 @@ from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.memory import Array, Buffer, Growing, Mirror
 from ocl4dnn.runtime.process import DeviceLock
 from ocl4dnn.runtime.staging import Arrival
+
+if TYPE_CHECKING:
+    from ocl4dnn.engine.selection import BoundOp
 
 PRECISIONS = ("fp32", "tf32", "fp16")
 
@@ -30,15 +31,11 @@ class Options(Record):
         if self.precision not in PRECISIONS:
             raise Error(f"precision must be one of {', '.join(PRECISIONS)}, not {self.precision!r}")
 
-    def memory(self, device: Device) -> Memory:
-        least_lanes = 8 if self.precision == "fp16" else 4  # sixteen bytes
-        return Memory(max(device.capabilities.vector_width, least_lanes), self.precision)
-
 
 class Timing(NamedTuple):
     """The device time of one op. `start` counts from the first launch of the ops that were compiled with it."""
 
-    bound: BoundOp
+    bound: "BoundOp"
     start: float
     seconds: float
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from ocl4dnn.errors import Error
 from ocl4dnn.model import limits, outline, schema, text
+from ocl4dnn.model.crops import align_crops
 from ocl4dnn.model.layer_spec import TEST, TRAIN, LayerSpec, read_layer, v0_part
 from ocl4dnn.model.priors import choose_prior_rules
 from ocl4dnn.model.schema import Message
@@ -69,11 +70,7 @@ def read_net(source: Source, phase: int = TEST, level: int = 0, stages: Iterable
     layers = _input_layers(net, rest, phase) + _fold_v0_padding(kept)
     if not layers:
         raise Error(f"{label}: the rules keep no layer at this phase, level and stage")
-    if any(spec.type in ("Crop", "AutoCrop") for spec in layers):
-        from ocl4dnn.model.crops import align_crops  # its fractions are slow to import
-
-        layers = align_crops(layers)
-    return NetSpec(net.name, label, choose_prior_rules(layers), dropped)
+    return NetSpec(net.name, label, choose_prior_rules(align_crops(layers)), dropped)
 
 
 def parse_layer(layer_text: str) -> LayerSpec:

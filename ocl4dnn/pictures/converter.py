@@ -2,11 +2,10 @@
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ocl4dnn.engine.compiled import CompiledOps
 from ocl4dnn.engine.stream import Options, Stream
 from ocl4dnn.ops.constant import Array, Constant, Derived
 from ocl4dnn.ops.picture import Picture
@@ -16,6 +15,9 @@ from ocl4dnn.runtime import memory
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.recycling import recycled_empty
+
+if TYPE_CHECKING:
+    from ocl4dnn.engine.compiled import CompiledOps
 
 _MOST_FORMS = 64
 
@@ -97,7 +99,9 @@ def picture_op(source: Tensor, target: Tensor, conversion: Conversion) -> Pictur
     return Picture(source, target, rows, columns, conversion.mean, conversion.scale, swap)
 
 
-def _compile(device: Device, forms: tuple[_Form, ...], conversion: Conversion) -> CompiledOps:
+def _compile(device: Device, forms: tuple[_Form, ...], conversion: Conversion) -> "CompiledOps":
+    from ocl4dnn.engine.compiled import CompiledOps  # `Net` says why the compiler is imported late
+
     blob = Tensor.new((sum(form.shape[0] for form in forms), forms[0].shape[3], *conversion.size))
     ops, first = [], 0
     for shape, offset, is_reversed in forms:

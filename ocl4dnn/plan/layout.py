@@ -16,6 +16,7 @@ from ocl4dnn.ops.steps import channel_constant
 from ocl4dnn.ops.tensor import Shape, Storage, Tensor, dense_strides
 from ocl4dnn.plan.views import is_copy
 from ocl4dnn.record import Record
+from ocl4dnn.runtime.capabilities import Capabilities
 
 Homes = dict[Storage, Tensor]
 """Where the elements of a storage, in their order, really lie. A storage that is not listed stays as it is."""
@@ -26,6 +27,11 @@ class Memory(Record):
 
     lanes: int
     precision: str = "fp32"
+
+    @staticmethod
+    def on(device: Capabilities, precision: str = "fp32") -> "Memory":
+        least_lanes = 8 if precision == "fp16" else 4  # sixteen bytes
+        return Memory(max(device.vector_width, least_lanes), precision)
 
     @property
     def dtype(self) -> str:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from ocl4dnn.engine import proofs
 from ocl4dnn.engine.lowering import lower_alone
-from ocl4dnn.engine.stream import Options
 from ocl4dnn.engine.trial import Trial
 from ocl4dnn.errors import Error
 from ocl4dnn.layers import from_prototxt
@@ -14,6 +13,7 @@ from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.host import Check, Host
 from ocl4dnn.ops.tensor import Shape, Tensor
 from ocl4dnn.plan import plan
+from ocl4dnn.plan.layout import Memory
 from ocl4dnn.plan.views import is_copy
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.internals import cl
@@ -81,7 +81,7 @@ def _main_op(kind: str, settings: str, shapes: list[Shape], device: Device) -> O
     lowered = lower_alone(from_prototxt(f'layer {{ type: "{kind}" {settings} }}'), list(map(Tensor.new, shapes)))
     ops = [op for op in lowered.ops if not isinstance(op, Check | Host)]
     external = {tensor.storage for tensor in (*lowered.bottom, *ops[-1].outputs)}
-    return [op for op in plan(ops, external, Options().memory(device), optimize=True) if not is_copy(op)][-1]
+    return [op for op in plan(ops, external, Memory.on(device.capabilities), optimize=True) if not is_copy(op)][-1]
 
 
 def _tried(work: str, op: Op, name: str, device: Device) -> Finding:
