@@ -17,7 +17,7 @@ Builder = Callable[[ConvolutionSpec, Capabilities], Launch]
 
 def candidates(op: ConvolutionSpec, device: Capabilities) -> Iterator[Candidate]:
     if cpu_picture.fits(op):
-        yield Candidate("cpu_picture", lambda: [cpu_picture.launch(op, device, tiles_for(op, device)[0])])
+        yield Candidate("cpu_picture", lambda: [cpu_picture.launch(op, device)])
     for name, builder in _builders(op, device):
         yield Candidate(name, partial(_launches, op, device, builder))
 

@@ -6,7 +6,16 @@ import numpy as np
 
 from ocl4dnn.ops.base import Argument, Launch
 from ocl4dnn.ops.constant import Array, Derived, filled
-from ocl4dnn.ops.convolution.cpu_tiles import FETCH_COST, Tile, item_count, pack, padded_bias, program_for, work_share
+from ocl4dnn.ops.convolution.cpu_tiles import (
+    FETCH_COST,
+    Tile,
+    has_heavy_weights,
+    item_count,
+    pack,
+    padded_bias,
+    program_for,
+    work_share,
+)
 from ocl4dnn.ops.convolution.spec import ConvolutionSpec
 from ocl4dnn.ops.tensor import Tensor, ceil_div, round_up
 from ocl4dnn.runtime.capabilities import Capabilities
@@ -75,14 +84,23 @@ def launch(op: ConvolutionSpec, device: Capabilities) -> Launch:
     slots, blocks = batch * round_up(height * width, tile.pixels), ceil_div(outputs, tile.block)
     limits = {"CHUNK": _chunk(tile, device), "MOST_PIXELS": _MOST_PIXELS, "MOST_MASKS": _MOST_MASKS}
     source, operands = program_for("convolution_cpu_sparse.cl", op, device, (), tile.defines(device) | limits)
-    # Work-items that share pixels each look for the same zeros, so there are fewer than the direct kernel has.
-    share = work_share(op, slots, blocks, tile, min(item_count(op, device), 2 * device.compute_units // tile.pixels))
+    share = _share(op, slots, blocks, tile, device)
     run = round_up(ceil_div(share[0], ceil_div(share[0], _longest_run(op, tile, device))), tile.pixels)
     packed = Derived((blocks * math.prod(op.weights.shape[1:]) + 1, tile.block), _pack, (op.weights, tile.block))
     arguments: list[Argument] = [op.source, op.source.shape, op.source.pitch, op.target, op.target.shape]
     arguments += [op.target.pitch, Tensor.of(packed), padded_bias(op), Tensor.of(filled((round_up(depth, 16),), 0.0))]
     arguments += [op.window, op.stride, op.dilation, op.pad, run, share, *operands]
     return Launch(source, "sparse", arguments, (ceil_div(blocks, share[1]), ceil_div(slots, share[0])), (1, 1))
+
+
+def _share(op: ConvolutionSpec, slots: int, blocks: int, tile: Tile, device: Capabilities) -> tuple[int, int]:
+    """The slots and blocks of one work-item. Those that share pixels each look for the same zeros, so they are few."""
+    items = min(item_count(op, device), 2 * device.compute_units // tile.pixels)
+    if not has_heavy_weights(op):
+        return work_share(op, slots, blocks, tile, items)
+    counts = range(1, min(items, blocks) + 1)
+    shares = [(round_up(ceil_div(slots, items // parts), tile.pixels), ceil_div(blocks, parts)) for parts in counts]
+    return min(shares, key=lambda share: share[1] * (share[0] * _PRODUCT_COST + FETCH_COST))
 
 
 def _pack(weights: Array, block: int) -> Array:

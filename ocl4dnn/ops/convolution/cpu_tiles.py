@@ -109,10 +109,14 @@ def item_count(op: ConvolutionSpec, device: Capabilities) -> int:
     return max(1, min(4 * device.compute_units, op.flops // _LEAST_ITEM_FLOPS))
 
 
+def has_heavy_weights(op: ConvolutionSpec) -> bool:
+    return math.prod(op.weights.shape) > max(op.source.size, CACHED_FLOATS)
+
+
 def work_share(op: ConvolutionSpec, pixels: int, blocks: int, tile: Tile, items: int) -> tuple[int, int]:
     """The pixels and blocks of one work-item. Cores divide whichever of weights and inputs is the larger."""
     runs = ceil_div(op.source.size, CACHED_FLOATS) if blocks > 1 else 1
-    if math.prod(op.weights.shape) > max(op.source.size, CACHED_FLOATS):
+    if has_heavy_weights(op):
         parts = min(blocks, items)
         runs = round_up(ceil_div(runs, 3), ceil_div(items, 2 * parts))
     else:
