@@ -32,12 +32,12 @@ INLINE void sum_window(vec sums[PIXELS][VECTORS], const float *patch, const glob
                 MULTIPLY_ADD(patch[c * LINE + x * DILATION_X + p * STRIDE_X], weights);
 }
 
-#define CONVOLUTION_PARAMS                                                                                          \
-    TENSOR(const float, source), int4 source_shape, int4 source_strides, TENSOR(TARGET_TYPE, target), int4 target_shape, \
-    int target_pitch, TENSOR(const float, weights), TENSOR(const float, bias), int2 pad
-#define CONVOLUTION_ARGS                                                                                            \
-    source, source_offset, source_shape, source_strides, target, target_offset, target_shape, target_pitch, weights, \
-    weights_offset, bias, bias_offset, pad
+#define CONVOLUTION_PARAMS                                                                            \
+    TENSOR(const float, source), int4 source_shape, int4 source_strides, TENSOR(TARGET_TYPE, target), \
+    int4 target_shape, int target_pitch, TENSOR(const float, weights), TENSOR(const float, bias), int2 pad
+#define CONVOLUTION_ARGS                                                                                    \
+    source, source_offset, source_shape, source_strides, target, target_offset, target_shape, target_pitch, \
+    weights, weights_offset, bias, bias_offset, pad
 
 // Row `row` of the batch's results, stored as row `place` of the target.
 INLINE void convolve_row(int row, int place, CONVOLUTION_PARAMS EPILOGUE_PARAMS) {

@@ -1,5 +1,11 @@
+import math
+from dataclasses import replace
+
 import pytest
 
+from ocl4dnn.ops.constant import filled
+from ocl4dnn.ops.convolution import Convolution, cpu_sparse
+from ocl4dnn.ops.tensor import Tensor
 from ocl4dnn.runtime.discovery import open_device
 from tests.ops.convolutions import sweep_convolution
 
@@ -65,3 +71,17 @@ def test_zeros_are_skipped_without_loss(kind, zeros):
     hardware = ("avx512", "avx2", "neon") if kind in ("pointwise", "odd_planes_narrow_blocks") else ()
     labels = sweep_convolution(shape, outputs, **geometry, fused=True, hardware=hardware, zeros=zeros)
     assert any("cpu_sparse" in label for label in labels) or open_device().capabilities.is_gpu
+
+
+@pytest.mark.parametrize("cores", [2, 6, 16])
+@pytest.mark.parametrize("outputs", [128, 384, 512])
+def test_heavy_sparse_weights_of_few_blocks_keep_the_cores_equally_busy(cores, outputs):
+    device = replace(
+        open_device().capabilities, is_gpu=False, vector_width=16, vector_registers=32, compute_units=cores
+    )
+    source, target = (Tensor.new_channels_last((1, channels, 14, 14), 16) for channels in (64, outputs))
+    op = Convolution(source, target, filled((outputs, 64, 5, 5), 1.0), filled((outputs,), 0.0), pad=(2, 2))
+    launch = cpu_sparse.launch(op, device)
+    slots, blocks = launch.arguments[-2]
+    assert math.prod(launch.grid) <= cores
+    assert slots * blocks <= 1.25 * 14 * 14 * (outputs // 128) / cores

@@ -7,27 +7,16 @@ import numpy as np
 import pytest
 
 from ocl4dnn.engine import proofs
-from ocl4dnn.net import executor_of
 from ocl4dnn.ops.convolution import gpu, gpu_picture
 from ocl4dnn.ops.convolution.gpu_program import has_ptx
-from ocl4dnn.ops.convolution.joined import Joined
 from ocl4dnn.runtime.discovery import open_device
 from ocl4dnn.tuning import tuner
 from ocl4dnn.tuning.sweep import poses
-from tests.harness import assert_close, input_layer, make_net, random
-from tests.layers import pooling_reference
-from tests.ops.convolutions import emulate_ptx, reference
+from tests.harness import assert_close, random
+from tests.ops.convolutions import emulate_ptx
+from tests.ops.pooled_pictures import FORMS, OVERLAPPING, Pair, joined_op
 
 TOLERANCES = {"tf32": 1e-3, "fp16": 2e-3}
-OVERLAPPING = {"kernel_size": 3, "stride": 2}
-RELU = 'layer { name: "r" type: "ReLU" bottom: "p" top: "p" }'
-# The channels and height of the picture; the outputs, window, stride and pad; the pooling; and what follows it.
-FORMS = {
-    "odd values": (3, 35, 40, (3, 3), (2, 2), (1, 1), OVERLAPPING, ""),
-    "spare values": (3, 33, 70, (2, 3), (2, 1), (0, 2), OVERLAPPING | {"pad": 1}, RELU),
-    "grey": (1, 15, 5, (1, 5), (1, 1), (0, 2), {"kernel_size": 2, "stride": 3, "round_mode": "FLOOR"}, ""),
-    "residual network": (3, 55, 64, (7, 7), (2, 2), (3, 3), OVERLAPPING, ""),
-}
 EMULATED = {("odd values", "tf32"), ("odd values", "fp16"), ("spare values", "fp16"), ("grey", "tf32")}
 
 
@@ -37,38 +26,6 @@ def device(monkeypatch):
         emulate_ptx(monkeypatch, 80)
         monkeypatch.setattr(gpu, "candidates", lambda op, device: ())  # emulated tiles are slow to build
     return list(poses(open_device(), ["gpu"]).values())[-1].posing_as(chain_groups=0)
-
-
-class Pair:
-    def __init__(self, device, precision, channels, height, outputs, window, stride, pad, pool, after, **options):
-        self.shape, self._geometry, self._pool = (
-            (2, channels, height, 53),
-            (stride, pad, (1, 1)),
-            {"pool": "MAX"} | pool,
-        )
-        sides = zip(("kernel", "stride", "pad"), (window, stride, pad), strict=True)
-        settings = " ".join(f"{name}_h: {y} {name}_w: {x}" for name, (y, x) in sides)
-        text = input_layer("data", *self.shape) + 'layer { name: "c" type: "Convolution" bottom: "data" top: "c"'
-        text += f" convolution_param {{ num_output: {outputs} {settings} }} }}"
-        text += 'layer { name: "slopes" type: "PReLU" bottom: "c" top: "c" }'
-        settings = " ".join(f"{key}: {value}" for key, value in pool.items())
-        text += f'layer {{ name: "p" type: "Pooling" bottom: "c" top: "p" pooling_param {{ {settings} }} }}{after}'
-        self.net = make_net(f"force_backward: true {text}", device=device, precision=precision, strict=False, **options)
-        self._least = 0 if after else -1e9
-        for seed, blob in enumerate([*self.net.params["c"], *self.net.params["slopes"]]):
-            blob.data[...] = random(*blob.shape, seed=seed)
-
-    def convolved(self, x):
-        y = reference(x, *(blob.data for blob in self.net.params["c"]), *self._geometry, 1, False)
-        return np.where(y < 0, y * self.net.params["slopes"][0].data[:, None, None], y)
-
-    def pooled(self, x):
-        (y,) = pooling_reference.by_options(np.nan_to_num(self.convolved(x), nan=-1e9), self._pool)
-        return np.maximum(y, self._least)
-
-    @property
-    def is_joined(self):
-        return "mma_picture" in [bound.candidate for bound in executor_of(self.net).last_ops()]
 
 
 @pytest.mark.parametrize("precision", TOLERANCES)
@@ -100,12 +57,6 @@ def test_a_loop_of_backward_passes_finds_the_values_between(device):
         joined.net.forward(data=x)
         assert joined.is_joined
         assert_close(joined.net.backward(p=seeds)["data"], apart.net.backward(p=seeds)["data"], 1e-3)
-
-
-def joined_op(pair):
-    pair.net.forward()
-    (op,) = (bound.op for bound in executor_of(pair.net).last_ops() if isinstance(bound.op, Joined))
-    return op
 
 
 def test_only_the_order_of_the_candidates_follows_the_size(device):
