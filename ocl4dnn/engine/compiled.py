@@ -174,7 +174,7 @@ class CompiledOps:
         fresh = [kernel for kernel in kernels if not kernel.constants]
         constants = {item.constant: item.nbytes for kernel in fresh for _, item in kernel.buffers if item.constant}
         self._require_memory([*(storage.nbytes for storage in external), *self._sizes, *constants.values()])
-        for kernel in fresh:
+        for kernel in reversed(fresh):  # a helper may be packing them from the front
             kernel.bind_constants(self._device)
         self.constants = [held for kernel in kernels for held in kernel.constants]
         self._in_flight = InFlight(self.constants) if self.constants and self._device.shares_memory else None

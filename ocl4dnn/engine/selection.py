@@ -57,15 +57,16 @@ def bind_ops(ops: Sequence[Op], device: Device, forced: str | None, helper: Help
 
 
 def _prepare(launches: list[Launch], device: Device, helper: Helper | None) -> None:
-    """While this thread loads programs, the helper packs the weights and has the driver link the loaded ones."""
-    programs = device.programs
-    names = {launch.source: launch.kernel for launch in launches if launch.source not in programs}
-    if not (helper and len(names) > 1 and usable_cores() > 1):
-        return programs.prepare(names)
-    for storage in _storages(launches):
-        if storage.constant:
-            helper.do(on_device, device, storage.constant)
-    return programs.prepare(names, lambda source: helper.do(programs.stock_kernel, source, names[source]))
+    """While this thread loads programs, the helper has the driver link the loaded ones, and packs their weights."""
+
+    def follow_up(source: Source) -> None:
+        if helper and len(launches) > 1 and usable_cores() > 1:
+            own = [launch for launch in launches if launch.source == source]
+            helper.do(device.programs.stock_kernel, source, own[0].kernel)
+            for constant in filter(None, (storage.constant for storage in _storages(own))):
+                helper.do(on_device, device, constant)
+
+    device.programs.prepare((launch.source for launch in launches), follow_up)
 
 
 def _first_working(op: Op, offers: Iterator[_Offer], device: Device, forced: str | None) -> BoundOp:

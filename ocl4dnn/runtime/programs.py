@@ -44,9 +44,6 @@ class Programs:
     def __len__(self) -> int:
         return len(self._loaded)
 
-    def __contains__(self, source: Source) -> bool:
-        return source in self._loaded
-
     def get(self, source: Source) -> "cl.Program":
         if source not in self._loaded:
             self.prepare([source])

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from ocl4dnn.engine import constants, selection
+from ocl4dnn.net import executor_of
+from ocl4dnn.runtime.discovery import open_device
 from ocl4dnn.runtime.helper import Helper
 from ocl4dnn.runtime.programs import Programs
 from tests.harness import random
@@ -47,24 +49,25 @@ def test_the_end_of_the_block_waits_for_the_running_job_and_drops_the_others():
 @pytest.mark.parametrize("can_start", [True, False])
 def test_a_net_packs_each_constant_once_with_a_helper_or_without(monkeypatch, can_start):
     x, packers, is_packing = random(1, 3, 16, 16), [], threading.Event()
-    want = small_net().forward(data=x)["out"].copy()
-    make, prepare = constants.DeviceConstant.__init__, Programs.prepare
+    want, usual = small_net().forward(data=x)["out"].copy(), open_device()
+    freeze, prepare = constants.freeze, Programs.prepare
 
-    def noting(self, device, constant):
-        packers.append((constant, threading.current_thread()))
+    def noting(*arguments, **options):
+        packers.append(threading.current_thread())
         is_packing.set()
-        make(self, device, constant)
+        return freeze(*arguments, **options)
 
     def refuse(_):
         raise RuntimeError("can't start new thread")
 
-    monkeypatch.setattr(constants.DeviceConstant, "__init__", noting)
+    monkeypatch.setattr(constants, "freeze", noting)
     monkeypatch.setattr(selection, "usable_cores", lambda: 2)
-    monkeypatch.setattr(Programs, "__contains__", lambda *_: False)
     if can_start:
-        monkeypatch.setattr(Programs, "prepare", lambda *given: is_packing.wait(60) and prepare(*given))
+        monkeypatch.setattr(Programs, "prepare", lambda *given: prepare(*given) or is_packing.wait(60))
     else:
         monkeypatch.setattr(threading.Thread, "start", refuse)
-    np.testing.assert_array_equal(small_net().forward(data=x)["out"], want)
-    assert len(packers) == len(dict(packers))
-    assert (packers[0][1] is not threading.main_thread()) == can_start
+    monkeypatch.setattr(usual, "programs", Programs(usual.context, usual.handle, usual.fingerprint))
+    net = small_net()
+    np.testing.assert_array_equal(net.forward(data=x)["out"], want)
+    assert len(packers) == len(set(executor_of(net).last_pass[0].compiled.constants))
+    assert (packers[0] is not threading.main_thread()) == can_start
