@@ -12,6 +12,7 @@ from ocl4dnn.layers.base import Layer
 from ocl4dnn.net import Net, executor_of
 from ocl4dnn.ops.base import Op
 from ocl4dnn.ops.constant import Constant
+from ocl4dnn.ops.convolution.joined import parts_of
 from ocl4dnn.ops.tensor import ITEM_SIZES, Shape, format_shape
 from ocl4dnn.plan.views import is_copy
 
@@ -94,7 +95,8 @@ def positions(op: Op, default: int) -> list[int]:
 def bytes_moved(op: Op) -> int:
     """The least that an op can read and write: each operand and each weight once."""
     tensors = {(item.storage, item.offset): min(item.nbytes, item.storage.nbytes) for item in op.inputs + op.outputs}
-    weights = sum(math.prod(value.shape) for value in vars(op).values() if isinstance(value, Constant))
+    values = [value for part in parts_of(op) for value in vars(part).values()]
+    weights = sum(math.prod(value.shape) for value in values if isinstance(value, Constant))
     item_size = ITEM_SIZES["float16" if getattr(op, "precision", "") == "fp16" else "float32"]
     return sum(tensors.values()) + weights * item_size
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ocl4dnn.cli import main
+from ocl4dnn.runtime.discovery import open_device
 from tests.conftest import ROOT
 
 NETS = ROOT / "nets"
@@ -64,3 +65,8 @@ def write_net(folder, *layers):
 def write_array(folder, values, name="values"):
     np.save(folder / f"{name}.npy", np.asarray(values, np.float32))
     return folder / f"{name}.npy"
+
+
+def fused_into_conv1():
+    """The layers of the shapes net that its first convolution's kernel computes too."""
+    return ["relu1"] if open_device().capabilities.is_gpu else ["relu1", "pool1"]

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from ocl4dnn.runtime import discovery
-from tests.cli.commands import NETS, SHAPES, layer, ocl4dnn, refusal, write_net
+from tests.cli.commands import NETS, SHAPES, fused_into_conv1, layer, ocl4dnn, refusal, write_net
 from tests.harness import input_layer
 
 CONV1_FLOPS = 2 * 16 * 28 * 28 * 3 * 5 * 5
@@ -54,11 +54,12 @@ def test_time_takes_caffes_flags_and_writes_a_trace(tmp_path):
     times = ocl4dnn("time", *flags, "-stage", "", "--trace", tmp_path / "trace.json", "--json").json
     conv1, relu1 = times["layers"][1:3]
     assert times["iterations"] == 3 and conv1["kernels"] and (relu1["fused_into"], relu1["kernels"]) == ("conv1", [])
-    assert conv1["flops"] == CONV1_FLOPS and conv1["bytes"] >= 4 * (3 * 32 * 32 + 16 * 28 * 28 + 16 * 76)
+    side, pooling = (14, 16 * 28 * 28) if "pool1" in fused_into_conv1() else (28, 0)
+    assert conv1["flops"] == CONV1_FLOPS + pooling and conv1["bytes"] >= 4 * (3 * 32 * 32 + 16 * side**2 + 16 * 76)
     assert times["device_ms"] == pytest.approx(sum(row["ms"] for row in times["layers"]))
     spans = [event for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if event["ph"] == "X"]
     assert len(spans) == sum(len(row["kernels"]) for row in times["layers"])
-    assert ["conv1", "relu1"] in [span["args"]["layers"] for span in spans]
+    assert ["conv1", *fused_into_conv1()] in [span["args"]["layers"] for span in spans]
     assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-6 for a, b in itertools.pairwise(spans))
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 from ocl4dnn.cli import main
 from ocl4dnn.inspection.labels import read_labels
 from ocl4dnn.model import write_weights
-from tests.cli.commands import NETS, SHAPES, STAR, layer, ocl4dnn, refusal, write_array, write_net
+from tests.cli.commands import NETS, SHAPES, STAR, fused_into_conv1, layer, ocl4dnn, refusal, write_array, write_net
 from tests.conftest import ROOT
 from tests.harness import input_layer
 
@@ -34,7 +34,7 @@ def test_json_and_saved_blobs_agree_with_caffe(tmp_path):
     np.testing.assert_allclose(saved["pool1"], caffe["pool1"], atol=1e-3)
     prob = result.json["outputs"]["prob"]
     assert prob["top"][0][0]["label"] == "star" and prob["values"] == saved["prob"].tolist()
-    assert result.json["version"] == 1 and result.json["layers"][1]["fused"] == ["relu1"]
+    assert result.json["version"] == 1 and result.json["layers"][1]["fused"] == fused_into_conv1()
 
 
 def test_picture_options_reach_the_blob(tmp_path):

@@ -107,7 +107,7 @@ def test_a_real_shortage():
         with open("/proc/self/statm") as file:
             size = int(file.read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
         resource.setrlimit(resource.RLIMIT_AS, (size + 300_000_000, resource.RLIM_INFINITY))
-        for batch in (1500, 3000, 20000):  # the inner blob fails, then the output, then the input
+        for batch in (2000, 3000, 20000):  # the inner blob fails, then the output, then the input
             try:
                 net.blobs["data"].reshape(batch, 3, 64, 64)
                 net.forward()
