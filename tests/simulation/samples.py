@@ -148,7 +148,7 @@ OVERLAPPING = "kernel_size: 3 stride: 2 pad: 1"
 
 CONVOLUTIONS = {
     "first": sample([convolution("num_output: 5 kernel_size: 3 stride: 2 pad: 1"), RELU], (1, 3, 7, 9)),
-    "pooled": sample([convolution("num_output: 17 kernel_size: 2"), pool(f"{OVERLAPPING} pad: 1")], (2, 1, 7, 5)),
+    "pooled": sample([convolution("num_output: 17 kernel_size: 2"), pool(OVERLAPPING)], (2, 1, 7, 5)),
     "3x3": sample(convolution("num_output: 17 kernel_size: 3 pad: 1"), (1, 17, 3, 5)),
     "5x5": sample(convolution("num_output: 16 kernel_size: 5 pad: 2"), (1, 16, 2, 3), hardware=GPU),
     "tiles": sample(
