@@ -3,7 +3,7 @@
 No database or list is opened, and `transform_param` is not applied: the caller feeds what the layer would have made.
 """
 
-import zlib
+import binascii
 from collections.abc import Sequence
 
 import numpy as np
@@ -142,7 +142,7 @@ class DummyData(InputLayer):
     def initial_values(self, index: int, shape: Shape) -> Array | None:
         if not self.fillers:
             return None
-        random = np.random.default_rng([zlib.crc32(self.name.encode()), index])
+        random = np.random.default_rng([binascii.crc32(self.name.encode()), index])
         try:
             return fillers.fill(self.fillers[index], shape, random)
         except Error as error:

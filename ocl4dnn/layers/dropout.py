@@ -1,6 +1,6 @@
 """Dropout, which at test time passes values on or, in Bayesian nets, samples."""
 
-import zlib
+import binascii
 from collections.abc import Sequence
 
 from ocl4dnn.layers.activations import Elementwise
@@ -44,6 +44,6 @@ class Dropout(Elementwise):
         kept = 1 / (1 - ratio) if self.param.scale_train and ratio < 1 else 1.0
         passes = (bottom[1], top[1]) if len(bottom) == 2 else (Tensor.of(filled((1,), 0.0)), Tensor.new((1,)))
         # Names set the layers of a net apart, which would otherwise drop the same places.
-        seed = zlib.crc32(f"{self.name} {' '.join(self.message.top)} {self.param.random_seed}".encode()) >> 1
+        seed = binascii.crc32(f"{self.name} {' '.join(self.message.top)} {self.param.random_seed}".encode()) >> 1
         sample = KeepAtRandom(*passes, factors, ratio, kept, seed)
         return [sample, Pointwise(bottom[0], top[0], (Step(MULTIPLY, (factors,)),))]

@@ -3,9 +3,8 @@
 import contextlib
 import hashlib
 import os
+import sys
 from pathlib import Path
-
-import platformdirs
 
 from ocl4dnn.errors import Error
 from ocl4dnn.files.atomic import atomic_write
@@ -14,7 +13,14 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("OCL4DNN_CACHE") or platformdirs.user_cache_dir("ocl4dnn"))
+    if chosen := os.environ.get("OCL4DNN_CACHE"):
+        return Path(chosen)
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path(os.environ.get("HOME", ""), ".cache"), "ocl4dnn")
+    if sys.platform == "linux" and usual.is_absolute():  # platformdirs would cost a short script a fortieth of its time
+        return usual
+    import platformdirs
+
+    return Path(platformdirs.user_cache_dir("ocl4dnn"))
 
 
 def _path(key: str) -> Path:

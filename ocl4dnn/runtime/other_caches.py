@@ -4,9 +4,7 @@ import atexit
 import contextlib
 import os
 import re
-import shutil
 import struct
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,7 +22,9 @@ def usable_pocl_folder() -> Iterator[None]:
     chosen = os.environ.get("POCL_CACHE_DIR")
     caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     _pocl_folder = Path(chosen or os.path.join(caches, "pocl", "kcache")).absolute()
-    if not _has_room(_pocl_folder):
+    if os.name == "posix" and not _has_room(_pocl_folder):
+        import tempfile  # like shutil, it is slow to import and seldom needed
+
         with contextlib.suppress(OSError):
             _pocl_folder = Path(tempfile.mkdtemp(prefix="ocl4dnn-pocl-"))
             atexit.register(_remove, _pocl_folder, os.getpid())
@@ -80,9 +80,11 @@ def _is_whole_library(content: bytes) -> bool:
 def _has_room(folder: Path) -> bool:
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     is_writable = nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
-    return is_writable and shutil.disk_usage(nearest).free >= _LEAST_FREE_BYTES
+    return is_writable and (disk := os.statvfs(nearest)).f_bavail * disk.f_frsize >= _LEAST_FREE_BYTES
 
 
 def _remove(folder: Path, owner: int) -> None:
+    import shutil
+
     if os.getpid() == owner:
         shutil.rmtree(folder, ignore_errors=True)

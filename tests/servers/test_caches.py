@@ -5,9 +5,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import platformdirs
 import pytest
 
 from ocl4dnn.layers.activations import ReLU
+from ocl4dnn.runtime import cache
 from ocl4dnn.runtime.discovery import open_device
 from ocl4dnn.runtime.other_caches import POCL
 from ocl4dnn.runtime.programs import Programs
@@ -19,6 +21,7 @@ from tests.servers.support import output, start
 WORK = """
 import hashlib
 from ocl4dnn.layers.activations import ReLU
+from ocl4dnn.runtime import cache
 from ocl4dnn.runtime.discovery import open_device
 print(hashlib.sha256(ReLU()(random(4, 5))).hexdigest(), open_device().programs.built > 0)
 """
@@ -97,3 +100,12 @@ def test_pyopencl_still_calls_kernels_with_typed_arguments():
 
     values = pyopencl.array.to_device(open_device().new_queue(), random(5))
     assert ((values * 2).get() == random(5) * 2).all()
+
+
+@pytest.mark.parametrize("name", ["XDG_CACHE_HOME", "HOME"])
+@pytest.mark.parametrize("value", ["/some/folder", "/"])
+def test_the_default_folder_is_where_platformdirs_has_it(monkeypatch, name, value):
+    for other in "OCL4DNN_CACHE", "XDG_CACHE_HOME":
+        monkeypatch.delenv(other, raising=False)
+    monkeypatch.setenv(name, value)
+    assert cache.cache_folder() == Path(platformdirs.user_cache_dir("ocl4dnn"))
