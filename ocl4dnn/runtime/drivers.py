@@ -68,10 +68,14 @@ def _without_spaces(library: str) -> str:
 
 
 def _listed_pocl() -> str | None:
-    """The system's PoCL, which the loader maps even if another runtime is chosen."""
-    listing = os.path.join(os.environ.get("OCL_ICD_VENDORS", _VENDORS), "pocl.icd")
-    with contextlib.suppress(OSError), open(listing, "rb") as file:
-        return os.fsdecode(file.readline().strip())
+    """The system's PoCL, which the loader in PyOpenCL's wheel maps even if another runtime is chosen.
+
+    Other loaders, such as conda's, look elsewhere, and their PoCL would be linked against this one.
+    """
+    folder = os.environ.get("OCL_ICD_VENDORS") or os.environ.get("OPENCL_VENDOR_PATH") or _VENDORS
+    if os.path.isdir(os.path.join(os.environ.get("PYOPENCL_HOME", ""), ".libs")):
+        with contextlib.suppress(OSError), open(os.path.join(folder, "pocl.icd"), "rb") as file:
+            return os.fsdecode(file.readline().strip())
     return None
 
 

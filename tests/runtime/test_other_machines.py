@@ -178,3 +178,14 @@ def test_the_doctor_finds_a_wrong_kernel_among_right_ones(capsys, monkeypatch):
     report = json.loads(capsys.readouterr().out)
     assert {item["work"][:7] for item in report["kernels"] if item["fault"]} == {"Softmax"}
     assert report["copy_bytes_per_second"] > 0
+
+
+def test_only_the_pocl_that_the_wheels_loader_will_map_is_mapped_ahead(tmp_path, monkeypatch):
+    for name in "OCL_ICD_VENDORS", "PYOPENCL_HOME":
+        monkeypatch.setenv(name, str(tmp_path))
+    (tmp_path / "pocl.icd").write_text("libpocl.so.2\n")
+    assert drivers._listed_pocl() is None
+    (tmp_path / ".libs").mkdir()
+    assert drivers._listed_pocl() == "libpocl.so.2"
+    (tmp_path / "pocl.icd").rename(tmp_path / "other.icd")
+    assert drivers._listed_pocl() is None
