@@ -138,11 +138,10 @@ def main() -> None:
     options = parser.parse_args()
     everything = [path.name for kind in ("classics", "trained") for path in sorted((options.cases / kind).iterdir())]
 
-    _, peak = peak_rates(open_device("cpu"))
-    print(f"FMA peak: {peak / 1e9:.0f} GFLOP/s. Times in ms; GFLOP/s as if every convolution were direct.\n")
+    print("Times in ms; GFLOP/s as if every convolution were direct.\n")
     header = ["Net", *options.contestants, "GFLOP/s", "x OpenCV", "x OpenVINO or ORT"]
     print(row(header), row(["---"] * len(header)), sep="\n")
-    results = {}
+    results, peaks = {}, []
     for name in options.nets or dict.fromkeys([*HEADLINE, *everything, PYRAMID]):
         case = load_case(find_case("mtcnn_det1" if name == PYRAMID else name, options.cases), device="cpu")
         feeds = pyramid_feeds() if name == PYRAMID else [{key: array[:1] for key, array in case.inputs.items()}]
@@ -152,6 +151,8 @@ def main() -> None:
             results[name] = times = race(files, feeds, expected, options)
         milliseconds = [times.get(contestant, np.nan) * 1e3 for contestant in options.contestants]
         print(row([name, *milliseconds, f"{flops / times['ocl4dnn'] / 1e9:.0f}", *speedups(times)]), flush=True)
+        peaks.append(peak_rates(open_device("cpu"))[1])  # a single reading may find a core taken
+    print(f"\nFMA peak: {max(peaks) / 1e9:.0f} GFLOP/s")
     complete = results.keys() >= set(HEADLINE)
     for ours in [name for name in ("ocl4dnn", "PoCL") if complete and name in options.contestants]:
         means = np.exp(np.log([speedups(results[name], ours) for name in HEADLINE]).mean(axis=0))
