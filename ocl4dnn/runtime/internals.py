@@ -69,6 +69,8 @@ def _add_attributes(extension: Any) -> None:
         (extension.Context, extension.context_info),
         (extension.CommandQueue, extension.command_queue_info),
         (extension.MemoryObjectHolder, extension.mem_info),
+        (extension.Kernel, extension.kernel_info),
+        (extension.Event, extension.event_info),
     ):
         for name in filter(str.isupper, vars(questions)):
             setattr(kind, name.lower(), property(operator.methodcaller("get_info", getattr(questions, name))))

@@ -95,3 +95,24 @@ def test_a_profile_and_the_nets_queue_bring_what_they_need():
 def test_an_untried_release_is_imported_whole():
     untried = "import pathlib; pathlib.Path.glob = lambda *_: iter(())"
     assert printed(f"{untried}\nimport sys, ocl4dnn; print('pyopencl' in sys.modules)") == ["True"]
+
+
+def test_the_extensions_objects_have_each_of_the_packages_attributes_that_the_source_names():
+    """The other tests run with the whole package, and so would not miss one."""
+    code = """
+import re, pathlib, ocl4dnn
+from ocl4dnn.runtime.internals import cl
+source = "".join(path.read_text() for path in pathlib.Path(ocl4dnn.__file__).parent.rglob("*.py"))
+named = set(re.findall(r'[."](\\w+)', source))
+kinds = cl.Platform, cl.Device, cl.Context, cl.CommandQueue, cl.Buffer, cl.Kernel, cl.Event, cl.Error
+before = [set(dir(kind)) for kind in kinds]
+import pyopencl
+added = [set(dir(kind)) - own for kind, own in zip(kinds, before)]
+print(any(added), sorted(named & set().union(*added)))
+"""
+    assert printed(code) == ["True []"]
+
+
+def test_a_case_is_recorded_and_checked_in_a_fresh_process(tmp_path):
+    run_python("-m", "ocl4dnn", "record", ROOT / "nets" / "shapes.prototxt", "--out", tmp_path / "case")
+    assert "no divergence" in run_python("-m", "ocl4dnn", "check", tmp_path / "case").stdout
