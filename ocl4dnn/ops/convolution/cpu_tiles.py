@@ -119,10 +119,11 @@ def work_share(op: ConvolutionSpec, pixels: int, blocks: int, tile: Tile, items:
     if has_heavy_weights(op):
         parts = min(blocks, items)
         runs = round_up(ceil_div(runs, 3), ceil_div(items, 2 * parts))
+        own_blocks = blocks // parts  # rounding up would leave fewer items, which divide less evenly
     else:
         runs = round_up(runs, items)
-        parts = min(blocks, ceil_div(items, ceil_div(pixels, tile.pixels)))
-    return round_up(ceil_div(pixels, runs), tile.pixels), ceil_div(blocks, parts)
+        own_blocks = ceil_div(blocks, min(blocks, ceil_div(items, ceil_div(pixels, tile.pixels))))
+    return round_up(ceil_div(pixels, runs), tile.pixels), own_blocks
 
 
 def packed_weights(op: ConvolutionSpec, tile: Tile) -> Tensor:
