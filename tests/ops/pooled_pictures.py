@@ -4,7 +4,7 @@ import numpy as np
 
 from ocl4dnn.net import executor_of
 from ocl4dnn.ops.convolution.joined import Joined
-from tests.harness import input_layer, make_net, random
+from tests.harness import assert_close, input_layer, make_net, random
 from tests.layers import pooling_reference
 from tests.ops.convolutions import reference
 
@@ -37,6 +37,7 @@ class Pair:
         )
         text += f'layer {{ name: "p" type: "Pooling" bottom: "c" top: "p" pooling_param {{ {settings} }} }}{after}'
         self.net = make_net(f"force_backward: true {text}", device=device, precision=precision, strict=False, **options)
+        self._joined = "mma_picture" if device.capabilities.is_gpu else "cpu_pooled"
         self._least = 0 if after else -1e9
         for seed, blob in enumerate([*self.net.params["c"], *self.net.params["slopes"]]):
             blob.data[...] = random(*blob.shape, seed=seed)
@@ -51,10 +52,21 @@ class Pair:
 
     @property
     def is_joined(self):
-        return any(bound.candidate in ("mma_picture", "cpu_pooled") for bound in executor_of(self.net).last_ops())
+        return self._joined in [bound.candidate for bound in executor_of(self.net).last_ops()]
 
 
 def joined_op(pair):
     pair.net.forward()
     (op,) = (bound.op for bound in executor_of(pair.net).last_ops() if isinstance(bound.op, Joined))
     return op
+
+
+def check_backward_loop(device, precision, tolerance):
+    """The joined kernel stores no convolution's result, which the gradient needs."""
+    joined, apart = (Pair(device, precision, *FORMS["odd values"], optimize=optimize) for optimize in (True, False))
+    for seed in range(3):
+        x = random(*joined.shape, seed=seed)
+        seeds = random(*apart.net.forward(data=x)["p"].shape)
+        joined.net.forward(data=x)
+        assert joined.is_joined
+        assert_close(joined.net.backward(p=seeds)["data"], apart.net.backward(p=seeds)["data"], tolerance)

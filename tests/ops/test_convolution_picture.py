@@ -14,7 +14,7 @@ from ocl4dnn.tuning import tuner
 from ocl4dnn.tuning.sweep import poses
 from tests.harness import assert_close, random
 from tests.ops.convolutions import emulate_ptx
-from tests.ops.pooled_pictures import FORMS, OVERLAPPING, Pair, joined_op
+from tests.ops.pooled_pictures import FORMS, OVERLAPPING, Pair, check_backward_loop, joined_op
 
 TOLERANCES = {"tf32": 1e-3, "fp16": 2e-3}
 EMULATED = {("odd values", "tf32"), ("odd values", "fp16"), ("spare values", "fp16"), ("grey", "tf32")}
@@ -50,13 +50,7 @@ def test_nan_reaches_only_its_own_windows_and_the_blob_between_can_be_read(devic
 
 
 def test_a_loop_of_backward_passes_finds_the_values_between(device):
-    joined, apart = (Pair(device, "tf32", *FORMS["odd values"], optimize=optimize) for optimize in (True, False))
-    for seed in range(3):
-        x = random(*joined.shape, seed=seed)
-        seeds = random(*apart.net.forward(data=x)["p"].shape)
-        joined.net.forward(data=x)
-        assert joined.is_joined
-        assert_close(joined.net.backward(p=seeds)["data"], apart.net.backward(p=seeds)["data"], 1e-3)
+    check_backward_loop(device, "tf32", 1e-3)
 
 
 def test_only_the_order_of_the_candidates_follows_the_size(device):

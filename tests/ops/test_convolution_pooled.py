@@ -16,7 +16,7 @@ from ocl4dnn.tuning.sweep import sweep_ops
 from tests.harness import assert_close, random
 from tests.layers import pooling_reference
 from tests.ops.convolutions import reference
-from tests.ops.pooled_pictures import FORMS, OVERLAPPING, RELU, Pair, joined_op
+from tests.ops.pooled_pictures import FORMS, OVERLAPPING, RELU, Pair, check_backward_loop, joined_op
 
 CONVOLUTION = FORMS["odd values"][:-2]
 
@@ -101,13 +101,7 @@ def test_nan_and_infinity_give_the_bits_of_the_layers_apart_and_the_blob_between
 
 
 def test_a_loop_of_backward_passes_finds_the_values_between(device):
-    joined, apart = (Pair(device, "fp32", *FORMS["odd values"], optimize=flag) for flag in (True, False))
-    for seed in range(3):
-        x = random(*joined.shape, seed=seed)
-        seeds = random(*apart.net.forward(data=x)["p"].shape)
-        joined.net.forward(data=x)
-        assert joined.is_joined
-        assert_close(joined.net.backward(p=seeds)["data"], apart.net.backward(p=seeds)["data"])
+    check_backward_loop(device, "fp32", 1e-5)
 
 
 def test_a_proof_finds_a_fault(device, monkeypatch):

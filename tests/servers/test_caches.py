@@ -21,7 +21,6 @@ from tests.servers.support import output, start
 WORK = """
 import hashlib
 from ocl4dnn.layers.activations import ReLU
-from ocl4dnn.runtime import cache
 from ocl4dnn.runtime.discovery import open_device
 print(hashlib.sha256(ReLU()(random(4, 5))).hexdigest(), open_device().programs.built > 0)
 """

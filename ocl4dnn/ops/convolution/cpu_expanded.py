@@ -11,7 +11,7 @@ from ocl4dnn.ops.convolution.cpu_depthwise import packed_filters
 from ocl4dnn.ops.convolution.cpu_tiles import (
     CACHED_FLOATS,
     Tile,
-    item_count,
+    overlapping_item_count,
     packed_weights,
     padded_bias,
     program_for,
@@ -75,8 +75,8 @@ class Expanded(Joined):
         """The time for each choice of a work-item's rows and blocks. The first has all blocks."""
         first, middle = self._layers[:2]
         (batch, wide, height, _), stride = middle.target.shape, middle.stride[0]
-        rows, blocks, cores = batch * height, ceil_div(wide, _tile(first, device).block), device.compute_units
-        items = min(item_count(first, device), cores * max(rows // (cores * _TALL_RUN), 1))
+        rows, blocks = batch * height, ceil_div(wide, _tile(first, device).block)
+        items = overlapping_item_count(first, device, rows, _TALL_RUN)
         shares = {}
         for parts in range(1, min(items, blocks) + 1):
             own_rows, own_blocks = share = ceil_div(rows, items // parts), ceil_div(blocks, parts)

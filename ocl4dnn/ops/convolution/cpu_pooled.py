@@ -7,7 +7,7 @@ import numpy as np
 
 from ocl4dnn.ops.base import Argument, Candidate, Launch
 from ocl4dnn.ops.convolution import cpu_picture
-from ocl4dnn.ops.convolution.cpu_tiles import item_count
+from ocl4dnn.ops.convolution.cpu_tiles import overlapping_item_count
 from ocl4dnn.ops.convolution.joined import Joined
 from ocl4dnn.ops.convolution.op import Convolution
 from ocl4dnn.ops.pool import Pool
@@ -40,10 +40,10 @@ class Pooled(Joined):
         yield from self.fallbacks(device)
 
     def _launches(self, device: Capabilities) -> list[Launch]:
-        op, pool, cores = self.first, self.second, device.compute_units
+        op, pool = self.first, self.second
         (_, outputs, _, width), side = op.target.shape, pool.rows.kernel
         rows = pool.target.shape[0] * pool.target.shape[2]
-        share = ceil_div(rows, min(item_count(op, device), cores * max(rows // (cores * _TALL_RUN), 1)))
+        share = ceil_div(rows, overlapping_item_count(op, device, rows, _TALL_RUN))
         items = ceil_div(rows, share)
         rings = Tensor.new_channels_last((items, outputs, side, width), device.vector_width, op.target.dtype)
         more: list[Argument] = [share, pool.target, pool.target.shape, pool.target.pitch, pool.stride]

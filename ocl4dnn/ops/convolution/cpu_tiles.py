@@ -109,6 +109,12 @@ def item_count(op: ConvolutionSpec, device: Capabilities) -> int:
     return max(1, min(4 * device.compute_units, op.flops // _LEAST_ITEM_FLOPS))
 
 
+def overlapping_item_count(op: ConvolutionSpec, device: Capabilities, rows: int, tall_run: int) -> int:
+    """Neighbours compute some rows twice, so a core gets further work-items only if each keeps a tall run."""
+    cores = device.compute_units
+    return min(item_count(op, device), cores * max(rows // (cores * tall_run), 1))
+
+
 def has_heavy_weights(op: ConvolutionSpec) -> bool:
     return math.prod(op.weights.shape) > max(op.source.size, CACHED_FLOATS)
 
