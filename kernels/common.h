@@ -13,7 +13,7 @@
 // A Tensor among a launch's arguments arrives as its buffer and its first element: begin with `name += name_offset`.
 #define TENSOR(type, name) global type *restrict name, int name##_offset
 
-// A kernel with work to do before it reads its inputs marks where that ends. Only a chain waits there: see chain.cl.
+// A kernel with work to do before it reads its inputs marks where that ends. Only chain_gpu.cl waits there.
 #define AWAIT_INPUTS()
 
 // A kernel that takes `turn` first may be run from its last group to its first, and so begin with what the kernel

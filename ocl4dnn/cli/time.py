@@ -13,7 +13,6 @@ from ocl4dnn.cli.loading import Loaded, load
 from ocl4dnn.cli.options import add_run_options, output_file, positive
 from ocl4dnn.engine.stream import Timing
 from ocl4dnn.errors import Error
-from ocl4dnn.executor.segment import PLAIN_PASSES
 from ocl4dnn.files.atomic import atomic_write
 from ocl4dnn.inspection.profile import LayerTime, bytes_moved, layer_times, positions
 from ocl4dnn.net import Net, executor_of
@@ -34,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     _take_caffe_flags(args)
     loaded = load(args)
-    for _ in range(1 + PLAIN_PASSES * bool(executor_of(loaded.net).stream.device.capabilities.chain_groups)):
-        loaded.net.forward()  # builds the kernels and packs the weights
+    executor_of(loaded.net).stream.is_eager = True
+    loaded.net.forward()  # builds the kernels and packs the weights
     seconds, passes = _measure(loaded, args.iterations)
     rows = layer_times(loaded.net, passes)
     device = sum(row.seconds for row in rows)

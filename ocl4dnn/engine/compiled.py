@@ -27,10 +27,13 @@ from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.launches import LaunchList, Sized
 from ocl4dnn.runtime.memory import Array, Buffer, format_bytes
 from ocl4dnn.runtime.process import InFlight
-from ocl4dnn.runtime.programs import BuildFailure
+from ocl4dnn.runtime.programs import BuildFailure, NotBuilt
 
 if TYPE_CHECKING:
     from ocl4dnn.engine.pieces import Piece
+
+PLAIN_CPU_LAUNCHES = 1000
+"""So many have cost about as much as loading a chain does."""
 
 
 class CompiledOps:
@@ -92,16 +95,28 @@ class CompiledOps:
         self._assign_buffers(self.kernels, external, for_host)
         self._quicker: dict[bool, CompiledOps | None] = {}
         """By whether an input is arriving."""
+        self._launched = 0
 
-    def quicker(self, stream: Stream, *, may_build: bool) -> "CompiledOps":
-        """A form with the same bits, in chains and pieces, if the device has one. Building it takes seconds."""
-        if stream.timings is not None or not self._device.capabilities.chain_groups:
+    def quicker(self, stream: Stream, *, has_settled: bool) -> "CompiledOps":
+        """A form with the same bits, in chains and pieces, if the device has one. Building it takes seconds.
+
+        A GPU builds it once the plan `has_settled`. On a CPU it gains less, so no pass waits for the compiler.
+        """
+        capabilities, programs = self._device.capabilities, self._device.programs
+        if stream.timings is not None or not capabilities.chain_groups:
             return self
-        if (arriving := bool(stream.arrival and self._external)) not in self._quicker and may_build:
-            self._quicker[arriving] = self._quickened(arriving)
+        if (arriving := bool(stream.arrival and self._external)) not in self._quicker:
+            self._launched += len(self.kernels)
+            is_due = has_settled if capabilities.is_gpu else self._launched > PLAIN_CPU_LAUNCHES
+            if stream.is_eager or (is_due and not programs.is_building()):
+                try:
+                    self._quicker[arriving] = self._quickened(arriving, waits=stream.is_eager or capabilities.is_gpu)
+                except NotBuilt:
+                    if not programs.is_building():
+                        self._quicker[arriving] = None
         return self._quicker.get(arriving) or self
 
-    def _quickened(self, arriving: bool) -> "CompiledOps | None":
+    def _quickened(self, arriving: bool, waits: bool) -> "CompiledOps | None":
         from ocl4dnn.engine.chains import chained
         from ocl4dnn.engine.pieces import in_pieces
 
@@ -109,7 +124,8 @@ class CompiledOps:
         try:
             pieces, rest = in_pieces(self.bound, self._external[0], outside, device) if arriving else ([], self.bound)
             outside |= {storage for piece in pieces for kernel in piece.kernels for _, storage in kernel.buffers}
-            other._assemble(self.bound, self._external, self._for_host, chained(rest, outside, device), pieces)
+            kernels = chained(rest, outside, device, waits=waits)
+            other._assemble(self.bound, self._external, self._for_host, kernels, pieces)
         except BuildFailure as failure:
             device.warn_once(failure.summary, f"{failure.summary}, so kernels are launched one by one")
             return None

@@ -61,6 +61,8 @@ class Stream(DeviceLock):
         """Whether kernels were left running on memory that the host can see."""
         self.timings: list[Timing] | None = None
         """While this is a list, launches wait for their kernels and add their times to it."""
+        self.is_eager = False
+        """Whether a plan gets its quicker form in its next pass, which then waits for the compiler."""
 
     @functools.cached_property
     def device(self) -> Device:

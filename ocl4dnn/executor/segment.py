@@ -16,7 +16,7 @@ from ocl4dnn.runtime.memory import Buffer, format_bytes
 MOST_PLANS = 32
 """A segment keeps enough plans for the sizes of an image pyramid."""
 PLAIN_PASSES = 2
-"""After so many in a row, a plan gets its quicker form."""
+"""After so many in a row, a GPU's plan gets its quicker form."""
 _FEW_SIZES, _SETTLING_PASSES = 2, 20
 
 Detour = Callable[[Plan, tuple[str, ...]], tuple[CompiledOps, list[Buffer]]]
@@ -126,7 +126,7 @@ class Segment:
         self._streak = id(plain), (streak := streak + 1 if last == id(plain) else 0)
         is_patient = self._is_patient or self.last_detour or len(self._plans) > _FEW_SIZES
         needed = _SETTLING_PASSES if is_patient else PLAIN_PASSES
-        return plain.quicker(self._store.stream, may_build=streak >= needed)
+        return plain.quicker(self._store.stream, has_settled=streak >= needed)
 
     def _source(self, memory: BlobMemory, nbytes: int, is_read_later: bool) -> Buffer:
         buffer = memory.to_read(nbytes)

@@ -1,8 +1,9 @@
-"""The program of a chain, which holds the kernels of many launches as functions. See kernels/chain.cl."""
+"""The program of a chain, which holds the kernels of many launches as functions. See kernels/chain_*.cl."""
 
 import functools
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ocl4dnn.ops.base import Launch, Op
@@ -12,7 +13,7 @@ from ocl4dnn.runtime.source import Source, specialise
 
 GROUP = 256
 MOST_LOCAL_BYTES = 100_000
-FILES = frozenset(
+GPU_FILES = frozenset(
     f"{name}.cl"
     for name in (
         *(f"convolution_gpu_{kind}" for kind in ("gemm", "cuts", "depthwise", "direct", "winograd")),
@@ -20,13 +21,23 @@ FILES = frozenset(
         "decode_boxes",
     )
 )
-"""Only the kernels of these files ask for their group's number, and not the functions that they call."""
+CPU_FILES = frozenset(
+    f"{name}.cl"
+    for name in (
+        *(f"convolution_cpu{kind}" for kind in ("", "_depthwise", "_expanded", "_picture", "_sparse", "_winograd")),
+        *("pointwise", "pool_pixels", "pool_cpu_large", "lrn", "normalize", "softmax_cpu", "interpolate"),
+        *("transpose", "interleave", "decode_boxes", "suppress", "list_best"),
+    )
+)
+"""In both sets, only the kernels ask for their group's number, and not the functions that they call."""
 
 _BRIEF_FLOPS = {"fp32": 6e6, "tf32": 12e6, "fp16": 16e6}
 _BRIEF_VALUES = 17e3
 """These two are for each compute unit. Longer work hides the cost of launching, and needs more groups at a time."""
+_BRIEF_CPU_FLOPS, _BRIEF_CPU_VALUES = 250e6, 2e6
+"""About a millisecond of a core. Longer work gains under a hundredth, and Ctrl-C cannot stop a chain."""
 
-_DECLARED = re.compile(r"^INLINE .*?\b([a-z]\w*)\(|^(?:typedef [^;\n]*|\}) (\w+);", re.MULTILINE)
+_DECLARED = re.compile(r"^(?:NO)?INLINE .*?\b([a-z]\w*)\(|^(?:typedef [^;\n]*|\}) (\w+);", re.MULTILINE)
 _LISTED = re.compile(r"^DEFINE_\w+\((.*)\)|enum \{(.*)\}", re.MULTILINE)
 _MACRO = re.compile(r"^#define (\w+)", re.MULTILINE)
 _KERNEL = re.compile(r"^(?!.*INLINE)(.*\bvoid \w+)\(", re.MULTILINE)
@@ -44,26 +55,30 @@ class Callee(NamedTuple):
 
 def is_brief(op: Op, device: Capabilities) -> bool:
     """Whether the device has chains, and the op gains by being in one."""
-    if not device.chain_groups or op.flops > _BRIEF_FLOPS[getattr(op, "precision", "fp32")] * device.compute_units:
+    flops = _BRIEF_FLOPS[getattr(op, "precision", "fp32")] if device.is_gpu else _BRIEF_CPU_FLOPS
+    if not device.chain_groups or op.flops > flops * device.compute_units:
         return False
     moved = sum(tensor.size for tensor in op.inputs + op.outputs if not tensor.storage.constant)
-    return moved <= _BRIEF_VALUES * device.compute_units
+    return moved <= (_BRIEF_VALUES if device.is_gpu else _BRIEF_CPU_VALUES) * device.compute_units
 
 
-def can_call(launch: Launch) -> bool:
+def can_call(launch: Launch, device: Capabilities) -> bool:
+    if not device.is_gpu:
+        return math.prod(launch.group) == 1 and launch.source.file in CPU_FILES
     has_bytes = any(isinstance(item, Tensor) and ITEM_SIZES[item.dtype] == 1 for item in launch.arguments)
     fits = launch.group in ((GROUP,), (GROUP, 1))
-    return fits and launch.source.file in FILES and not (launch.source.options or has_bytes)
+    return fits and launch.source.file in GPU_FILES and not (launch.source.options or has_bytes)
 
 
-def program(callees: Sequence[Callee], buffers: int, local_bytes: int, device: Capabilities) -> Source:
+def program(
+    file: str, callees: Sequence[Callee], buffers: int, options: tuple[str, ...], defines: Mapping[str, int]
+) -> Source:
     numbers = {source: number for number, source in enumerate(dict.fromkeys(callee.source for callee in callees))}
     lines = [_as_functions(source, number) for source, number in numbers.items()]
     calls = (f"DO({kind}, {_call(callee, numbers[callee.source])})" for kind, callee in enumerate(callees))
     lines.append(f"#define EACH_KERNEL(DO) {' '.join(calls)}")
     lines.append(f"#define EACH_BUFFER(DO) {' '.join(f'DO({index})' for index in range(buffers))}")
-    defines = {"PTX": device.ptx_level > 0, "BUFFERS": buffers, "LOCAL_BYTES": local_bytes}
-    return specialise("chain.cl", generated="\n".join(lines), options=(), **defines)
+    return specialise(file, generated="\n".join(lines), options=options, BUFFERS=buffers, **defines)
 
 
 def _call(callee: Callee, number: int) -> str:

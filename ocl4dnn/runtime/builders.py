@@ -4,16 +4,19 @@ The caller and the builders each take the next task that is free. They meet in a
 while PoCL compiles: PyOpenCL keeps the interpreter's lock meanwhile.
 """
 
+import atexit
 import contextlib
 import os
 import pickle
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Generator, Sequence
+from typing import IO
 
-from ocl4dnn.runtime import builder_script
+from ocl4dnn.runtime import builder_script, cache
 from ocl4dnn.runtime.drivers import listed_runtime
 from ocl4dnn.runtime.internals import cl, loader_libraries
 from ocl4dnn.runtime.threads import usable_cores
@@ -29,9 +32,7 @@ _POLL_SECONDS = 0.002
 
 def shared_out(tasks: Sequence[Task], device: cl.Device) -> Generator[tuple[int, bytes | None], None, None]:
     """Yields each task's index once: with the binary that a builder has made, or with None for the caller to build."""
-    # In a frozen program or an embedding server, the executable is that program.
-    is_python = os.path.basename(sys.executable or "").lower().startswith("python") and not hasattr(sys, "frozen")
-    count = min(usable_cores() - 1, len(tasks) // _PROGRAMS_PER_BUILDER, _MOST_BUILDERS) if is_python else 0
+    count = min(usable_cores() - 1, len(tasks) // _PROGRAMS_PER_BUILDER, _MOST_BUILDERS) if _is_python() else 0
     folder, builders, theirs = "", [], []
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):
@@ -48,13 +49,57 @@ def shared_out(tasks: Sequence[Task], device: cl.Device) -> Generator[tuple[int,
             yield index, _awaited(builder_script.result_path(folder, index), builders)
 
 
-def _start(tasks: Sequence[Task], device: cl.Device, folder: str) -> "subprocess.Popen[bytes]":
+class Background:
+    """One builder that works while the caller goes on. What it makes goes into the cache and into `binaries`."""
+
+    def __init__(self, tasks: Sequence[Task], device: cl.Device, keys: Sequence[str]) -> None:
+        self.binaries: dict[str, bytes] = {}
+        self._keys, self._owner, self._lock = keys, os.getpid(), threading.Lock()
+        self._builder: subprocess.Popen[bytes] | None = None
+        if _is_python():
+            with contextlib.suppress(OSError):
+                self._results = tempfile.TemporaryFile()  # noqa: SIM115
+                self._builder = _start(tasks, device, "", self._results)
+                atexit.register(self._finish)
+                os.setpriority(os.PRIO_PROCESS, self._builder.pid, int(os.environ.get("NICE", 19)))
+
+    def is_running(self) -> bool:
+        with self._lock:
+            if self._builder and self._builder.poll() is not None:
+                self._builder = None
+                atexit.unregister(self._finish)
+                with self._results as file, contextlib.suppress(EOFError, pickle.UnpicklingError):  # it was killed
+                    file.seek(0)
+                    self.binaries = dict(zip(self._keys, pickle.load(file), strict=True))
+                for key, binary in self.binaries.items():
+                    if binary:
+                        cache.store_binary(key, binary)
+            return bool(self._builder)
+
+    def _finish(self) -> None:
+        """A program that always ends sooner than the builder would otherwise start it again in every run."""
+        if (builder := self._builder) and self._owner == os.getpid():
+            with contextlib.suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
+                builder.wait(_PATIENCE_SECONDS)
+            builder.kill()
+            builder.wait()
+            self.is_running()
+
+
+def _is_python() -> bool:
+    """In a frozen program or an embedding server, the executable is that program."""
+    return os.path.basename(sys.executable or "").lower().startswith("python") and not hasattr(sys, "frozen")
+
+
+def _start(
+    tasks: Sequence[Task], device: cl.Device, folder: str, results: IO[bytes] | int = subprocess.DEVNULL
+) -> "subprocess.Popen[bytes]":
     libraries = [library for library in (listed_runtime(), *loader_libraries()) if library]
     with tempfile.TemporaryFile() as file:
         pickle.dump((libraries, (device.name, device.driver_version, device.version), tasks, folder), file)
         file.seek(0)
         command = [sys.executable, "-I", "-S", "-B", builder_script.__file__]
-        return subprocess.Popen(command, stdin=file, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        return subprocess.Popen(command, stdin=file, stdout=results, stderr=subprocess.DEVNULL)
 
 
 def _awaited(path: str, builders: "list[subprocess.Popen[bytes]]") -> bytes | None:

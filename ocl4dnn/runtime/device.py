@@ -45,7 +45,7 @@ class Device:
         versions = device.platform.version, device.driver_version, device.version
         # Virtual machines give processors with different instruction sets one name.
         self.fingerprint = " | ".join([self.name, *versions, f"{device.native_vector_width_float} lanes"])
-        self.capabilities = _capabilities(device)
+        self.capabilities = own = _capabilities(device)
         self.shares_memory = bool(device.host_unified_memory)
         self.alignment = device.mem_base_addr_align // 8
         self._takes_pointers = _has_system_memory(device)
@@ -58,6 +58,8 @@ class Device:
             tested is not None and device.driver_version.startswith(tested) and platform.machine() == "x86_64"
         )
         """On any other device each program must prove itself first: see engine/proofs.py."""
+        if self.is_trusted and own.prefetch:  # a CPU's chain has no proof, and is written for x86 and Clang
+            self.capabilities = dataclasses.replace(own, chain_groups=own.compute_units)
         self.verdicts: dict[str, bool] = {}
         self._warned_of: set[str] = set()
         self.programs = Programs(self.context, device, self.fingerprint)

@@ -6,7 +6,7 @@ import hashlib
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ocl4dnn.errors import Error
 from ocl4dnn.runtime import cache, hopper, internals, other_caches
@@ -14,6 +14,9 @@ from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.process import keeping_signal_handlers
 from ocl4dnn.runtime.source import Source
 from ocl4dnn.runtime.threads import pools_take_work, thread_pool, usable_cores
+
+if TYPE_CHECKING:
+    from ocl4dnn.runtime.builders import Background
 
 EXACT_DIVISION = "-cl-fp32-correctly-rounded-divide-sqrt"
 FLUSH_DENORMALS = "-cl-denorms-are-zero"
@@ -29,6 +32,10 @@ class BuildFailure(Error):
     """This is the message without the compiler's log."""
 
 
+class NotBuilt(Exception):
+    """A program is in no cache, and the caller would not wait for it."""
+
+
 class Programs:
     def __init__(self, context: cl.Context, device: cl.Device, fingerprint: str) -> None:
         self._context = context
@@ -38,6 +45,8 @@ class Programs:
         self._refused: dict[Source, str] = {}
         self._idle_kernels: dict[tuple[Source, str], list[cl.Kernel]] = {}
         self._lock = threading.Lock()
+        self._background: Background | None = None
+        self._handed_over: set[Source] = set()
         self.built = 0
         """How many programs were compiled from source, not found in a cache."""
 
@@ -62,20 +71,24 @@ class Programs:
         kernel, give_back = self.lend_kernel(source, name)
         give_back(kernel)
 
-    def prepare(self, sources: Iterable[Source], on_load: Callable[[Source], None] = lambda _: None) -> None:
+    def prepare(
+        self, sources: Iterable[Source], on_load: Callable[[Source], None] = lambda _: None, *, waits: bool = True
+    ) -> None:
         """Load or build all of `sources`, side by side, with progress on a terminal.
 
         If the compiler refuses some, the others are still built, and the first refusal is raised.
+        Unless the caller `waits`, a missing program raises `NotBuilt`, and another process gets one try at it.
         """
         with self._lock:
             wanted = [source for source in dict.fromkeys(sources) if source not in self._loaded]
             if untried := [source for source in wanted if source not in self._refused]:
                 with keeping_signal_handlers():
                     # Reading a file between two loads would hand the interpreter to the other thread too early.
-                    for source, binary in [(source, cache.load_binary(self.key(source))) for source in untried]:
+                    for source, binary in [(source, self._stored(self.key(source))) for source in untried]:
                         if self._load(source, binary):
                             on_load(source)
-                    self._build_all([source for source in untried if source not in self._loaded])
+                    if missing := [source for source in untried if source not in self._loaded]:
+                        (self._build_all if waits else self._hand_over)(missing)
         for source in wanted:
             if source in self._refused:
                 summary = f"{source.file} does not build on {self._device.name.strip()}"
@@ -83,9 +96,22 @@ class Programs:
                 failure.summary = summary
                 raise failure
 
+    def is_building(self) -> bool:
+        """Whether another process is still at work on programs that nobody waited for."""
+        return bool(self._background and self._background.is_running())
+
+    def _hand_over(self, sources: list[Source]) -> None:
+        from ocl4dnn.runtime.builders import Background
+
+        if not (self._handed_over.issuperset(sources) or self.is_building()):
+            self._handed_over.update(sources)
+            self._background = Background(self._tasks(sources), self._device, [self.key(source) for source in sources])
+        raise NotBuilt
+
+    def _tasks(self, sources: list[Source]) -> list[tuple[str, str]]:
+        return [(source.text(), self._options(source, fresh=True)) for source in sources]
+
     def _build_all(self, sources: list[Source]) -> None:
-        if not sources:
-            return
         # Oclgrind claims every type, so it counts as a CPU. Its compiler crashes in parallel threads.
         build = self._build_in_processes if self._device.type & cl.device_type.CPU else self._build_in_threads
         with contextlib.closing(build(sources)) as builds:
@@ -107,8 +133,7 @@ class Programs:
         from ocl4dnn.runtime.builders import shared_out
 
         sources = sorted(sources, key=lambda source: -len(source.text()))  # with short ones last, all end together
-        tasks = [(source.text(), self._options(source, fresh=True)) for source in sources]
-        with contextlib.closing(shared_out(tasks, self._device)) as shares:
+        with contextlib.closing(shared_out(self._tasks(sources), self._device)) as shares:
             for index, binary in shares:
                 if binary and self._load(sources[index], binary):
                     cache.store_binary(self.key(sources[index]), binary)
@@ -118,6 +143,10 @@ class Programs:
 
     def key(self, source: Source) -> str:
         return _key(self._fingerprint, source)
+
+    def _stored(self, key: str) -> bytes | None:
+        """The cache may be read-only, so a builder's result is also kept in memory."""
+        return (self._background and self._background.binaries.pop(key, None)) or cache.load_binary(key)
 
     def _load(self, source: Source, binary: bytes | None) -> bool:
         if not binary:

@@ -16,7 +16,7 @@ from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.memory import Array, allocate, download, freeze, upload
 
 HARDWARE: dict[str, dict[str, Any]] = {
-    "gpu": {"is_gpu": True, "vector_width": 4, "compute_units": 32},
+    "gpu": {"is_gpu": True, "vector_width": 4, "compute_units": 32, "chain_groups": 0},
     "avx512": {"is_gpu": False, "vector_width": 16, "vector_registers": 32, "compute_units": 2},
     "avx2": {"is_gpu": False, "vector_width": 8, "vector_registers": 16, "compute_units": 4},
     "neon": {"is_gpu": False, "vector_width": 4, "vector_registers": 32, "compute_units": 8},

@@ -1,4 +1,4 @@
-// What a kernel needs to run as a function in a chain: see chain.cl.
+// What a kernel needs to run as a function in a GPU's chain: see chain_gpu.cl.
 // Constants: PTX. Without it the chain is fit only for a device whose caches agree with each other, such as a CPU.
 #include "common.h"
 

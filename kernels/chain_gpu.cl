@@ -1,32 +1,22 @@
-// Runs many brief launches in one. Each is cut into tasks. A phase holds those that need only earlier phases.
+// Runs many brief launches in one, on a GPU. Each is cut into tasks. A phase holds those that need only earlier ones.
 // A work-group takes the next task, waits until the phase before has ended, and calls the task's kernel as a function.
 // Tasks are taken in order, so whatever one waits for is already running, however few groups the device has room for.
 //
-// `table` holds the launches' records and then, for each task, where its record is. plan/chains.py writes it.
+// `table` holds the launches' records and then, for each task, where its record is. plan/chains_gpu.py writes it.
 // `counters` are zero before and after: one for the tasks taken, and one for each phase's finished ones.
-// Constants: LOCAL_BYTES, and that of chain.h. generated.h holds the kernels, EACH_KERNEL and EACH_BUFFER.
-#include "chain.h"
-#include "generated.h"
-
-#define RECORD_WORDS 128
-#define LINE_BYTES 128
-#define COUNTER(index) (counters + (index) * (LINE_BYTES / 4))
+// Constants: BUFFERS, LOCAL_BYTES, and that of chain_gpu.h.
+#include "chain_gpu.h"
+#include "chain_table.h"
 
 typedef struct {
     int kind, phase, awaited, first_task;
     int groups, groups_across, tasks;
     int first_line, end_line;  // of the constants that this launch brings into the cache for the next phase
-    int arguments[RECORD_WORDS - 9];
+    int arguments[RECORD_WORDS - HEADER_WORDS];
 } Record;
 
 #define INT(at) record.arguments[at]
-#define FLOAT(at) as_float(INT(at))
 #define CONSTANT(at) (global void *)(constants + INT(at) * (size_t)LINE_BYTES)
-#define BUFFER(at) buffers[INT(at)]
-#define DECLARE_BUFFER(index) , TENSOR(void, buffer##index)
-#define LIST_BUFFER(index) buffers[index] = buffer##index;
-#define CALL_IF_WANTED(index, call) \
-    case index: call; break;
 
 __kernel __attribute__((__reqd_work_group_size__(CHAIN_GROUP, 1, 1))) void chain(
     TENSOR(volatile int, counters), TENSOR(const int, table), TENSOR(char, constants), int launches, int tasks,

@@ -1,0 +1,102 @@
+// Runs many brief launches in one, on a CPU. A task is one work-item of a launch, whose kernel is called as a function.
+// Each worker owns the same part of every launch, so that it finds what it wrote in its own cache. When that is done
+// it takes what the others have not begun. A worker therefore waits only for tasks that are running, and the chain
+// ends however few of the workers get a core.
+//
+// `counters` are zero before and after. Where the constants lie follows them: see `locate`.
+// Constants: BUFFERS, and X86, whether that processor's instructions can be written here.
+#include "common.h"
+
+typedef struct {
+    uint4 item, grid;
+} Chained;
+
+#undef CPU_KERNEL
+#define CPU_KERNEL NOINLINE
+#define get_global_id(axis) (size_t)chained.item.s##axis
+#define get_group_id get_global_id
+#define get_global_size(axis) (size_t)chained.grid.s##axis
+#include "chain_table.h"
+#undef get_global_id
+#undef get_global_size
+
+#define FINISHED_TASKS COUNTER(0)
+#define FINISHED_WORKERS COUNTER(1)
+#define NEXT_TASK(owner) COUNTER(2 + (owner))
+#define ADDRESSES(workers) ((global ulong *)NEXT_TASK(workers))
+
+#define INT(at) record->arguments[at]
+#define CONSTANT(at) (global void *)addresses[INT(at)]
+
+typedef struct {
+    int kind, flushes_denormals;
+    int awaited, first_task, tasks;  // tasks are numbered through the chain, and `awaited` is the first of this phase
+    int grid[4];
+    int arguments[RECORD_WORDS - HEADER_WORDS];
+} Record;
+
+#if X86
+#define DENORMALS_ARE_ZERO 0x8040
+#define PAUSE() __asm__ volatile("pause" ::: "memory")
+// Linux's sched_yield. Intel's compiler cannot be told of the registers that it changes, so they go past the red zone.
+#define YIELD_CORE()                                                                                  \
+    __asm__ volatile("lea -128(%%rsp), %%rsp; push %%rax; push %%rcx; push %%r11; mov $24, %%eax; syscall;" \
+                     "pop %%r11; pop %%rcx; pop %%rax; lea 128(%%rsp), %%rsp" ::: "memory")
+#define GET_FLOAT_MODE(mode) __asm__ volatile("stmxcsr %0" : "=m"(mode))
+// A runtime sets the mode for a whole launch, and here each task needs that of its own program.
+INLINE void set_float_mode(int mode) { __asm__ volatile("ldmxcsr %0" ::"m"(mode) : "memory"); }
+#else
+#define DENORMALS_ARE_ZERO 0
+#define PAUSE()
+#define YIELD_CORE()
+#define GET_FLOAT_MODE(mode)
+#define set_float_mode(mode)
+#endif
+
+// The next task before `end` that nobody has taken, or else `end`.
+INLINE int take_task(volatile global int *next, int begin, int end) {
+    for (;;) {
+        const int seen = *next, task = max(seen, begin);
+        if (task >= end) return end;
+        if (atomic_cmpxchg(next, seen, task + 1) == seen) return task;
+    }
+}
+
+INLINE void run_task(uint index, const global Record *record, global void *buffers[], const global ulong *addresses) {
+    const uint4 grid = (uint4)(record->grid[0], record->grid[1], record->grid[2], 1);
+    const Chained chained = {(uint4)(index % grid.x, index / grid.x % grid.y, index / grid.x / grid.y, 0), grid};
+    switch (record->kind) { EACH_KERNEL(CALL_IF_WANTED) }
+}
+
+kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16))) void chain(
+    TENSOR(volatile int, counters), TENSOR(const Record, table), int launches EACH_BUFFER(DECLARE_BUFFER)) {
+    global void *buffers[BUFFERS];
+    EACH_BUFFER(LIST_BUFFER)
+    const int worker = get_global_id(0), workers = get_global_size(0);
+    int mode = 0;
+    GET_FLOAT_MODE(mode);
+    for (const global Record *record = table; record < table + launches; ++record) {
+        for (int polls = 0; *FINISHED_TASKS < record->awaited; ++polls)
+            if (polls < BUSY_POLLS) PAUSE();
+            else YIELD_CORE();
+        set_float_mode(record->flushes_denormals ? mode | DENORMALS_ARE_ZERO : mode);
+        int done = 0;
+        for (int turn = 0; turn < workers; ++turn) {
+            const int owner = (worker + turn) % workers;
+            const int begin = record->first_task + CEIL_DIV((long)record->tasks * owner, workers);
+            const int end = record->first_task + CEIL_DIV((long)record->tasks * (owner + 1), workers);
+            for (int task; begin < end && (task = take_task(NEXT_TASK(owner), begin, end)) < end; ++done)
+                run_task(task - record->first_task, record, buffers, ADDRESSES(workers));
+        }
+        if (done) atomic_add(FINISHED_TASKS, done);
+    }
+    set_float_mode(mode);
+    if (atomic_inc(FINISHED_WORKERS) == workers - 1)
+        for (int index = 0; index < 2 + workers; ++index) *COUNTER(index) = 0;
+}
+
+// A kernel can take only so many buffers. On a CPU a buffer never moves, so a chain can keep its address.
+kernel __attribute__((reqd_work_group_size(1, 1, 1))) void locate(global int *counters, int workers, int index,
+                                                                  const global char *constant_values) {
+    ADDRESSES(workers)[index] = (ulong)constant_values;
+}
