@@ -23,8 +23,10 @@ class Files:
 
 def _ocl4dnn(files: Files, device: str = "cpu") -> Forward:
     import ocl4dnn
+    from ocl4dnn.net import executor_of
 
     net = ocl4dnn.Net(files.prototxt, files.weights, device=device)
+    executor_of(net).stream.is_eager = True  # or a chain would be built meanwhile, on a peer's time
     return lambda inputs: list(net.forward(files.outputs, **inputs).values())
 
 

@@ -20,6 +20,7 @@ typedef struct {
 #undef get_global_id
 #undef get_global_size
 
+#define BUSY_POLLS 32  // about a microsecond
 #define FINISHED_TASKS COUNTER(0)
 #define FINISHED_WORKERS COUNTER(1)
 #define NEXT_TASK(owner) COUNTER(2 + (owner))
@@ -53,6 +54,12 @@ INLINE void set_float_mode(int mode) { __asm__ volatile("ldmxcsr %0" ::"m"(mode)
 #define set_float_mode(mode)
 #endif
 
+// The task that is awaited may be another thread's that has lost its core, perhaps to this one.
+INLINE void await_tasks(volatile global int *finished, int awaited) {
+    for (int polls = 0; polls < BUSY_POLLS && *finished < awaited; ++polls) PAUSE();
+    while (*finished < awaited) YIELD_CORE();
+}
+
 // The next task before `end` that nobody has taken, or else `end`.
 INLINE int take_task(volatile global int *next, int begin, int end) {
     for (;;) {
@@ -76,9 +83,7 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16))) vo
     int mode = 0;
     GET_FLOAT_MODE(mode);
     for (const global Record *record = table; record < table + launches; ++record) {
-        for (int polls = 0; *FINISHED_TASKS < record->awaited; ++polls)
-            if (polls < BUSY_POLLS) PAUSE();
-            else YIELD_CORE();
+        await_tasks(FINISHED_TASKS, record->awaited);
         set_float_mode(record->flushes_denormals ? mode | DENORMALS_ARE_ZERO : mode);
         int done = 0;
         for (int turn = 0; turn < workers; ++turn) {

@@ -27,6 +27,8 @@ _ARGUMENT_BYTES = 16
 
 def chained(bound: Sequence[BoundOp], outside: Set[Storage], device: Device, *, waits: bool) -> list[BoundKernel]:
     """Kernels with the same effect on the `outside` storages, to the bit. See `Programs.prepare` for `waits`."""
+    if not (device.capabilities.is_gpu or chain.are_brief_on_average([own.op for own in bound], device.capabilities)):
+        return [kernel for own in bound for kernel in own.kernels]
     runs = list(_runs(bound, device))
     kernels = [[kernel for own in run for kernel in own.kernels] for _, run in runs]
     used = [{storage for kernel in run for _, storage in kernel.buffers} for run in kernels]
@@ -64,16 +66,17 @@ def _runs(bound: Sequence[BoundOp], device: Device) -> Iterator[tuple[bool, list
 
 
 def _can_join(bound: BoundOp, device: Device) -> bool:
-    return chain.is_brief(bound.op, device.capabilities) and all(
-        chain.can_call(kernel.launch, device.capabilities) and fits_record(kernel.launch) and _has_room(kernel, device)
+    capabilities = device.capabilities
+    if capabilities.is_gpu and not (chain.is_brief(bound.op, capabilities) and _has_room(bound, device)):
+        return False
+    return all(chain.can_call(kernel.launch, capabilities) and fits_record(kernel.launch) for kernel in bound.kernels)
+
+
+def _has_room(bound: BoundOp, device: Device) -> bool:
+    return all(
+        _local_bytes(kernel, device) <= chain.MOST_LOCAL_BYTES
+        and sum(item.nbytes for item in storages_of(kernel.launch) if item.constant) <= _MOST_CONSTANT_BYTES
         for kernel in bound.kernels
-    )
-
-
-def _has_room(bound: BoundKernel, device: Device) -> bool:
-    return not device.capabilities.is_gpu or (
-        _local_bytes(bound, device) <= chain.MOST_LOCAL_BYTES
-        and sum(item.nbytes for item in storages_of(bound.launch) if item.constant) <= _MOST_CONSTANT_BYTES
     )
 
 

@@ -32,7 +32,7 @@ from ocl4dnn.runtime.programs import BuildFailure, NotBuilt
 if TYPE_CHECKING:
     from ocl4dnn.engine.pieces import Piece
 
-PLAIN_CPU_LAUNCHES = 1000
+PLAIN_CPU_LAUNCHES = 4000
 """So many have cost about as much as loading a chain does."""
 
 

@@ -26,7 +26,8 @@ CPU_FILES = frozenset(
     for name in (
         *(f"convolution_cpu{kind}" for kind in ("", "_depthwise", "_expanded", "_picture", "_sparse", "_winograd")),
         *("pointwise", "pool_pixels", "pool_cpu_large", "lrn", "normalize", "softmax_cpu", "interpolate"),
-        *("transpose", "interleave", "decode_boxes", "suppress", "list_best"),
+        *("transpose", "interleave", "decode_boxes", "suppress", "list_best", "reduce"),
+        *("pool_gradient", "softmax_gradient"),
     )
 )
 """In both sets, only the kernels ask for their group's number, and not the functions that they call."""
@@ -34,8 +35,8 @@ CPU_FILES = frozenset(
 _BRIEF_FLOPS = {"fp32": 6e6, "tf32": 12e6, "fp16": 16e6}
 _BRIEF_VALUES = 17e3
 """These two are for each compute unit. Longer work hides the cost of launching, and needs more groups at a time."""
-_BRIEF_CPU_FLOPS, _BRIEF_CPU_VALUES = 250e6, 2e6
-"""About a millisecond of a core. Longer work gains under a hundredth, and Ctrl-C cannot stop a chain."""
+_BRIEF_CPU_FLOPS, _BRIEF_CPU_VALUES = 100e6, 1e6
+"""About half a millisecond of a core. Longer work gains a hundredth or two, and Ctrl-C cannot stop a chain."""
 
 _DECLARED = re.compile(r"^(?:NO)?INLINE .*?\b([a-z]\w*)\(|^(?:typedef [^;\n]*|\}) (\w+);", re.MULTILINE)
 _LISTED = re.compile(r"^DEFINE_\w+\((.*)\)|enum \{(.*)\}", re.MULTILINE)
@@ -54,12 +55,21 @@ class Callee(NamedTuple):
 
 
 def is_brief(op: Op, device: Capabilities) -> bool:
-    """Whether the device has chains, and the op gains by being in one."""
-    flops = _BRIEF_FLOPS[getattr(op, "precision", "fp32")] if device.is_gpu else _BRIEF_CPU_FLOPS
-    if not device.chain_groups or op.flops > flops * device.compute_units:
+    """Whether the GPU has chains, and the op gains by being in one."""
+    if not device.chain_groups or op.flops > _BRIEF_FLOPS[getattr(op, "precision", "fp32")] * device.compute_units:
         return False
-    moved = sum(tensor.size for tensor in op.inputs + op.outputs if not tensor.storage.constant)
-    return moved <= (_BRIEF_VALUES if device.is_gpu else _BRIEF_CPU_VALUES) * device.compute_units
+    return _values_moved(op) <= _BRIEF_VALUES * device.compute_units
+
+
+def are_brief_on_average(ops: Sequence[Op], device: Capabilities) -> bool:
+    """On a CPU a long op loses nothing by being in a chain, so all of a plan's join or none."""
+    allowed = len(ops) * device.compute_units
+    flops, values = sum(op.flops for op in ops), sum(map(_values_moved, ops))
+    return flops <= _BRIEF_CPU_FLOPS * allowed and values <= _BRIEF_CPU_VALUES * allowed
+
+
+def _values_moved(op: Op) -> int:
+    return sum(tensor.size for tensor in op.inputs + op.outputs if not tensor.storage.constant)
 
 
 def can_call(launch: Launch, device: Capabilities) -> bool:
@@ -86,6 +96,7 @@ def _call(callee: Callee, number: int) -> str:
     return call if "    AWAIT_INPUTS();" in callee.source.text() else f"AWAIT_INPUTS(); {call}"
 
 
+@functools.lru_cache(256)  # each size of a net asks for the same again
 def _as_functions(source: Source, number: int) -> str:
     """The program with the number after each of its names. It leaves all macros as it found them."""
     text = source.text().replace(_common(), "")

@@ -1,7 +1,7 @@
 """A builder's process. It imports neither this package nor PyOpenCL, which would take as long as two builds.
 
 It reads libraries, a device's names, tasks and a folder. It leaves each binary there, or an empty file for a refusal.
-Without a folder all tasks are its own, and it prints the pickled binaries.
+Without a folder all tasks are its own, and it prints each binary as a pickle.
 """
 
 import contextlib
@@ -70,11 +70,11 @@ def _serve() -> None:
     api, device = next(_devices(libraries, names))
     api.clCreateContext.restype = api.clCreateProgramWithSource.restype = c_void_p
     context = c_void_p(api.clCreateContext(None, 1, byref(device), None, None, None))
-    if not folder:
-        pickle.dump([_build(api, context, *task) for task in tasks], sys.stdout.buffer)
-        return
     for index, task in enumerate(tasks):
-        if claim(folder, index):
+        if not folder:
+            pickle.dump(_build(api, context, *task), sys.stdout.buffer)
+            sys.stdout.flush()
+        elif claim(folder, index):
             path = result_path(folder, index)
             with open(f"{path}.draft", "wb") as file:
                 file.write(_build(api, context, *task))

@@ -61,20 +61,22 @@ class Background:
                 self._results = tempfile.TemporaryFile()  # noqa: SIM115
                 self._builder = _start(tasks, device, "", self._results)
                 atexit.register(self._finish)
-                os.setpriority(os.PRIO_PROCESS, self._builder.pid, int(os.environ.get("NICE", 19)))
 
     def is_running(self) -> bool:
         with self._lock:
             if self._builder and self._builder.poll() is not None:
                 self._builder = None
                 atexit.unregister(self._finish)
-                with self._results as file, contextlib.suppress(EOFError, pickle.UnpicklingError):  # it was killed
-                    file.seek(0)
-                    self.binaries = dict(zip(self._keys, pickle.load(file), strict=True))
-                for key, binary in self.binaries.items():
-                    if binary:
-                        cache.store_binary(key, binary)
+                self._collect()
             return bool(self._builder)
+
+    def _collect(self) -> None:
+        with self._results as file, contextlib.suppress(EOFError, pickle.UnpicklingError):  # it may have been killed
+            file.seek(0)
+            for key in self._keys:
+                if binary := pickle.load(file):
+                    self.binaries[key] = binary
+                    cache.store_binary(key, binary)
 
     def _finish(self) -> None:
         """A program that always ends sooner than the builder would otherwise start it again in every run."""

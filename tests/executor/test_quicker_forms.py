@@ -141,7 +141,7 @@ def test_a_chain_that_does_not_build_leaves_the_launches(monkeypatch):
         assert check_later_passes(net, shape) == launched(net)
 
 
-@pytest.mark.parametrize("file", sorted(chain.FILES))
+@pytest.mark.parametrize("file", sorted(chain.GPU_FILES | chain.CPU_FILES))
 def test_a_callable_file_asks_for_its_group_only_in_kernels(file):
     functions = source.Source(file).text().split("\nINLINE ")[1:]
     bodies = (text.split("\n}\n")[0] if text.partition("\n")[0][-1] != "}" else "" for text in functions)
