@@ -21,6 +21,7 @@ typedef struct {
 #undef get_global_size
 
 #define BUSY_POLLS 32  // about a microsecond
+#define DENORMALS_ARE_ZERO 0x8040  // bits of the float mode
 #define FINISHED_TASKS COUNTER(0)
 #define FINISHED_WORKERS COUNTER(1)
 #define NEXT_TASK(owner) COUNTER(2 + (owner))
@@ -36,28 +37,29 @@ typedef struct {
     int arguments[RECORD_WORDS - HEADER_WORDS];
 } Record;
 
+// PoCL 5's compiler crashes on assembly in a kernel's own body, so these functions are not inlined.
 #if X86
-#define DENORMALS_ARE_ZERO 0x8040
-#define PAUSE() __asm__ volatile("pause" ::: "memory")
-// Linux's sched_yield. Intel's compiler cannot be told of the registers that it changes, so they go past the red zone.
-#define YIELD_CORE()                                                                                  \
-    __asm__ volatile("lea -128(%%rsp), %%rsp; push %%rax; push %%rcx; push %%r11; mov $24, %%eax; syscall;" \
-                     "pop %%r11; pop %%rcx; pop %%rax; lea 128(%%rsp), %%rsp" ::: "memory")
-#define GET_FLOAT_MODE(mode) __asm__ volatile("stmxcsr %0" : "=m"(mode))
-// A runtime sets the mode for a whole launch, and here each task needs that of its own program.
-INLINE void set_float_mode(int mode) { __asm__ volatile("ldmxcsr %0" ::"m"(mode) : "memory"); }
+#define ASSEMBLY __asm__ volatile
 #else
-#define DENORMALS_ARE_ZERO 0
-#define PAUSE()
-#define YIELD_CORE()
-#define GET_FLOAT_MODE(mode)
-#define set_float_mode(mode)
+#define ASSEMBLY(...)
 #endif
 
-// The task that is awaited may be another thread's that has lost its core, perhaps to this one.
-INLINE void await_tasks(volatile global int *finished, int awaited) {
-    for (int polls = 0; polls < BUSY_POLLS && *finished < awaited; ++polls) PAUSE();
-    while (*finished < awaited) YIELD_CORE();
+NOINLINE int float_mode(void) {
+    int mode = 0;
+    ASSEMBLY("stmxcsr %0" : "=m"(mode));
+    return mode;
+}
+
+// A runtime sets the mode for a whole launch, and here each task needs that of its own program.
+NOINLINE void set_float_mode(int mode) { ASSEMBLY("ldmxcsr %0" ::"m"(mode) : "memory"); }
+
+// The thread that is awaited may have lost its core, so a longer wait calls Linux's sched_yield. Intel's compiler
+// cannot be told which registers that changes. They are saved on the stack, past the red zone.
+NOINLINE void await_tasks(volatile global int *finished, int awaited) {
+    for (int polls = 0; polls < BUSY_POLLS && *finished < awaited; ++polls) ASSEMBLY("pause");
+    while (*finished < awaited)
+        ASSEMBLY("lea -128(%%rsp), %%rsp; push %%rax; push %%rcx; push %%r11; mov $24, %%eax; syscall;"
+                 "pop %%r11; pop %%rcx; pop %%rax; lea 128(%%rsp), %%rsp" ::: "memory");
 }
 
 // The next task before `end` that nobody has taken, or else `end`.
@@ -80,8 +82,7 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16))) vo
     global void *buffers[BUFFERS];
     EACH_BUFFER(LIST_BUFFER)
     const int worker = get_global_id(0), workers = get_global_size(0);
-    int mode = 0;
-    GET_FLOAT_MODE(mode);
+    const int mode = float_mode();
     for (const global Record *record = table; record < table + launches; ++record) {
         await_tasks(FINISHED_TASKS, record->awaited);
         set_float_mode(record->flushes_denormals ? mode | DENORMALS_ARE_ZERO : mode);

@@ -13,7 +13,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import IO
 
 from ocl4dnn.runtime import builder_script, cache
@@ -52,14 +52,15 @@ def shared_out(tasks: Sequence[Task], device: cl.Device) -> Generator[tuple[int,
 class Background:
     """One builder that works while the caller goes on. What it makes goes into the cache and into `binaries`."""
 
-    def __init__(self, tasks: Sequence[Task], device: cl.Device, keys: Sequence[str]) -> None:
-        self.binaries: dict[str, bytes] = {}
-        self._keys, self._owner, self._lock = keys, os.getpid(), threading.Lock()
+    def __init__(self, tasks: Mapping[str, Task], device: cl.Device, binaries: dict[str, bytes]) -> None:
+        """Both are by the programs' keys."""
+        self._keys, self._binaries = list(tasks), binaries
+        self._owner, self._lock = os.getpid(), threading.Lock()
         self._builder: subprocess.Popen[bytes] | None = None
         if _is_python():
             with contextlib.suppress(OSError):
                 self._results = tempfile.TemporaryFile()  # noqa: SIM115
-                self._builder = _start(tasks, device, "", self._results)
+                self._builder = _start(list(tasks.values()), device, "", self._results)
                 atexit.register(self._finish)
 
     def is_running(self) -> bool:
@@ -75,7 +76,7 @@ class Background:
             file.seek(0)
             for key in self._keys:
                 if binary := pickle.load(file):
-                    self.binaries[key] = binary
+                    self._binaries[key] = binary
                     cache.store_binary(key, binary)
 
     def _finish(self) -> None:

@@ -47,6 +47,8 @@ class Programs:
         self._lock = threading.Lock()
         self._background: Background | None = None
         self._handed_over: set[Source] = set()
+        self._handed_back: dict[str, bytes] = {}
+        """Binaries by their keys, since the cache may be read-only."""
         self.built = 0
         """How many programs were compiled from source, not found in a cache."""
 
@@ -105,7 +107,8 @@ class Programs:
 
         if not (self._handed_over.issuperset(sources) or self.is_building()):
             self._handed_over.update(sources)
-            self._background = Background(self._tasks(sources), self._device, [self.key(source) for source in sources])
+            tasks = dict(zip(map(self.key, sources), self._tasks(sources), strict=True))
+            self._background = Background(tasks, self._device, self._handed_back)
         raise NotBuilt
 
     def _tasks(self, sources: list[Source]) -> list[tuple[str, str]]:
@@ -145,8 +148,7 @@ class Programs:
         return _key(self._fingerprint, source)
 
     def _stored(self, key: str) -> bytes | None:
-        """The cache may be read-only, so a builder's result is also kept in memory."""
-        return (self._background and self._background.binaries.pop(key, None)) or cache.load_binary(key)
+        return self._handed_back.pop(key, None) or cache.load_binary(key)
 
     def _load(self, source: Source, binary: bytes | None) -> bool:
         if not binary:
