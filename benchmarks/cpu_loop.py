@@ -136,6 +136,8 @@ def time_cold_start(folder: Path) -> Iterator[list[float]]:
 
 
 def measure(part: str, settings: Settings, folder: Path, rounds: int) -> list[float]:
+    if part == "frames":  # fills the cache, or a chain would be built meanwhile, on OpenCV's time
+        launch("ocl4dnn", folder).communicate(json.dumps([settings.size] * settings.frames * (rounds + 1)))
     if part in ("frames", "sizes"):
         sizes = itertools.repeat(settings.size) if part == "frames" else new_sizes(*settings.size)
         times = time_frames(folder, sizes, settings.frames, rounds)

@@ -4,15 +4,15 @@
 // ends however few of the workers get a core.
 //
 // `counters` are zero before and after. Where the constants lie follows them: see `locate`.
-// Constants: BUFFERS, and X86, whether that processor's instructions can be written here.
+// Constants: BUFFERS, and X86_LINUX, which is false only in a simulator.
 #include "common.h"
 
 typedef struct {
     uint4 item, grid;
 } Chained;
 
-#undef CPU_KERNEL
-#define CPU_KERNEL NOINLINE
+#define kernel NOINLINE
+#define CARVE(type, name, count) local type *name  // only kernels for larger groups have such arrays
 #define get_global_id(axis) (size_t)chained.item.s##axis
 #define get_group_id get_global_id
 #define get_global_size(axis) (size_t)chained.grid.s##axis
@@ -38,7 +38,7 @@ typedef struct {
 } Record;
 
 // PoCL 5's compiler crashes on assembly in a kernel's own body, so these functions are not inlined.
-#if X86
+#if X86_LINUX
 #define ASSEMBLY __asm__ volatile
 #else
 #define ASSEMBLY(...)
@@ -77,7 +77,7 @@ INLINE void run_task(uint index, const global Record *record, global void *buffe
     switch (record->kind) { EACH_KERNEL(CALL_IF_WANTED) }
 }
 
-kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16))) void chain(
+__kernel __attribute__((__reqd_work_group_size__(1, 1, 1), __vec_type_hint__(float16))) void chain(
     TENSOR(volatile int, counters), TENSOR(const Record, table), int launches EACH_BUFFER(DECLARE_BUFFER)) {
     global void *buffers[BUFFERS];
     EACH_BUFFER(LIST_BUFFER)
@@ -102,7 +102,7 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16))) vo
 }
 
 // A kernel can take only so many buffers. On a CPU a buffer never moves, so a chain can keep its address.
-kernel __attribute__((reqd_work_group_size(1, 1, 1))) void locate(global int *counters, int workers, int index,
-                                                                  const global char *constant_values) {
-    ADDRESSES(workers)[index] = (ulong)constant_values;
+__kernel __attribute__((__reqd_work_group_size__(1, 1, 1))) void locate(
+    global int *counters, int workers, int index, const global char *values) {
+    ADDRESSES(workers)[index] = (ulong)values;
 }

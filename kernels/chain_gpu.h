@@ -45,7 +45,5 @@ INLINE void await_tasks(volatile global int *finished, int awaited) {
 // An input changes while the chain runs, so no load of it may move before the wait, or use a cache for constants.
 #define restrict
 #define kernel INLINE
-#define reqd_work_group_size(x, y, z) unused
-#define vec_type_hint(type) unused
 #define get_group_id(axis) chained.group.s##axis
 #define get_global_id(axis) (chained.group.s0 * CHAIN_GROUP + (uint)get_local_id(axis))

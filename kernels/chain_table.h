@@ -1,5 +1,7 @@
 // How a chain's kernel reads the arguments of a launch from its `record`, which plan/chains.py writes.
 // generated.h holds the kernels as functions, EACH_KERNEL and EACH_BUFFER.
+#define reqd_work_group_size(x, y, z) unused
+#define vec_type_hint(type) unused
 #include "generated.h"
 
 #define RECORD_WORDS 128

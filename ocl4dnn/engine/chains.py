@@ -35,7 +35,7 @@ def chained(bound: Sequence[BoundOp], outside: Set[Storage], device: Device, *, 
     chains: dict[int, tuple[Launch, Phases]] = {}
     for index, (joins, run) in enumerate(runs):
         if joins and len(kernels[index]) >= _LEAST_KERNELS:
-            phases = in_phases([Link(own.op, kernel.launch) for own in run for kernel in own.kernels])
+            phases: Phases = in_phases([Link(own.op, kernel.launch) for own in run for kernel in own.kernels])
             seen_outside = set(outside).union(*used[:index], *used[index + 1 :])
             if device.capabilities.is_gpu:
                 local_bytes = max(_local_bytes(kernel, device) for kernel in kernels[index])

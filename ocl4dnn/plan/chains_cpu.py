@@ -34,7 +34,7 @@ def chain_of(phases: Phases, seen_outside: Set[Storage], device: Capabilities) -
             tasks += count
         widest = max(widest, tasks - awaited)
     workers = min(device.chain_groups, widest)
-    defines = {"X86": device.prefetch}
+    defines = {"X86_LINUX": device.prefetch}
     source = chain.program("chain_cpu.cl", list(table.callees), len(table.buffers), (ONE_BUILD,), defines)
     counters = Tensor.new(((_SHARED_COUNTERS + workers) * LINE_BYTES + len(constants) * _ADDRESS_BYTES,), "uint8")
     arguments: list[Argument] = [counters, table.tensor(), sum(map(len, phases)), *table.buffers]

@@ -143,7 +143,7 @@ def test_a_chain_that_does_not_build_leaves_the_launches(monkeypatch):
 
 @pytest.mark.parametrize("file", sorted(chain.GPU_FILES | chain.CPU_FILES))
 def test_a_callable_file_asks_for_its_group_only_in_kernels(file):
-    functions = source.Source(file).text().split("\nINLINE ")[1:]
+    functions = source.Source(file).text().replace("\nNOINLINE ", "\nINLINE ").split("\nINLINE ")[1:]
     bodies = (text.split("\n}\n")[0] if text.partition("\n")[0][-1] != "}" else "" for text in functions)
     assert not [body for body in bodies if "get_global_id" in body or "get_group_id" in body or "TURNED" in body]
 
@@ -151,14 +151,15 @@ def test_a_callable_file_asks_for_its_group_only_in_kernels(file):
 @pytest.mark.parametrize("folder", REAL_NETS, ids=lambda folder: folder.name)
 def test_real_nets_keep_their_bits(folder):
     if not open_device().capabilities.chain_groups:
-        pytest.skip("needs a GPU with chains, since a CPU takes minutes for them")
+        pytest.skip("needs a device with chains")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*Crop")
         case = load_case(folder, precision=("fp32", "fp16", "tf32")[REAL_NETS.index(folder) % 3])
     name = max(case.inputs, key=lambda name: case.inputs[name].size)
     feeds = [case.inputs, case.inputs | {name: np.flip(case.inputs[name], -1) / 2}]
     wanted = [{name: array.copy() for name, array in case.net.forward(**feed).items()} for feed in feeds]
-    for turn in range(20):
+    executor_of(case.net).stream.is_eager = True
+    for turn in range(20 if open_device().capabilities.is_gpu else 3):
         np.testing.assert_equal(case.net.forward(**feeds[turn % 2]), wanted[turn % 2])
 
 

@@ -49,7 +49,7 @@ def _sweep(sample):
     ops, inputs, results = sample.lowered()
     runs = dict(sweep_ops(ops, inputs, results, open_device("oclgrind"), sample.hardware, sample.precision))
     if sample.chained:
-        runs["chain"] = _chained(ops, inputs, results)
+        runs |= {f"{pose}/chain": _chained(ops, inputs, results, pose) for pose in ("native", "gpu")}
     want = runs["native/universal"]
     is_half = sample.precision == "fp16" or any(tensor.dtype == "float16" for tensor in inputs)
     for label, tops in runs.items():
@@ -57,10 +57,12 @@ def _sweep(sample):
             assert_close(got, expected, 2e-3 if is_half else 2e-5, label)
 
 
-def _chained(ops, inputs, results):
-    device = poses(open_device("oclgrind"), ["gpu"])["gpu"].posing_as(chain_groups=1)
+def _chained(ops, inputs, results, pose):
+    device = poses(open_device("oclgrind"), ["gpu"])[pose].posing_as(chain_groups=1)
     compiled = CompiledOps(ops, [tensor.storage for tensor in (*inputs, *results)], device, Options())
-    return _run_poisoned(compiled._quickened(arriving=False), Stream(device), list(inputs.values()), results)
+    return _run_poisoned(
+        compiled._quickened(arriving=False, waits=True), Stream(device), list(inputs.values()), results
+    )
 
 
 @contextlib.contextmanager
@@ -81,6 +83,8 @@ def _noting(launched):
             bound = owners.get(id(kernel), compiled.bound[0])
             file, name = kernel.launch.source.file, kernel.launch.kernel
             launched.add(Launched(type(bound.op).__module__, bound.candidate, file, name))
+            if file == "chain_cpu.cl" and len(kernel.constants) > 1:  # which it has located, but for its own table
+                launched.add(Launched(type(bound.op).__module__, bound.candidate, file, "locate"))
         return original(compiled, stream, buffers)
 
     return mock.patch.object(CompiledOps, "launch", launch)
