@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
 from ocl4dnn.batch import parts
@@ -17,6 +17,7 @@ from ocl4dnn.batch.pipeline import Outcome, Pipeline
 from ocl4dnn.batch.recipe import Recipe
 from ocl4dnn.batch.store import ADVICE, Store
 from ocl4dnn.errors import Error
+from ocl4dnn.runtime.pools import ThreadPool
 
 _MAY_PASS = "cannot be read"
 """How the reasons begin that can end while the file stays the same, such as missing permission."""
@@ -66,7 +67,7 @@ class Job:
 
         saving: Future[None] | None = None
         done: Any = pipeline.run(((part, part.paths) for part in self.pending()), self.on_advance)
-        with ThreadPoolExecutor(1, "ocl4dnn-save") as writer, contextlib.closing(done):
+        with ThreadPool(1, "ocl4dnn-save") as writer, contextlib.closing(done):
             for part, outcomes in done:
                 if saving:
                     saving.result()

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -18,6 +18,7 @@ from ocl4dnn.files.archives import Array
 from ocl4dnn.net import executor_of
 from ocl4dnn.ops.tensor import Shape
 from ocl4dnn.runtime.memory import Mirror, upload
+from ocl4dnn.runtime.pools import ThreadPool
 from ocl4dnn.runtime.threads import usable_cores
 
 Tag = TypeVar("Tag")
@@ -58,7 +59,7 @@ class Pipeline:
         self, groups: Iterable[tuple[Tag, Sequence[Picture]]], advance: Callable[[int], object] = int
     ) -> Iterator[tuple[Tag, list[Outcome]]]:
         """The outcomes of each group, none of which is empty. `advance` is told how many pictures were just done."""
-        decoders = ThreadPoolExecutor(self._threads, "ocl4dnn-decode")
+        decoders = ThreadPool(self._threads, "ocl4dnn-decode")
         try:
             batches = self._started(groups, decoders)
             waiting = deque(itertools.islice(batches, self._depth))
@@ -81,9 +82,7 @@ class Pipeline:
     def _shape(self) -> Shape:
         return (self.batch, *self.arrangement.shape)
 
-    def _started(
-        self, groups: Iterable[tuple[Tag, Sequence[Picture]]], decoders: ThreadPoolExecutor
-    ) -> Iterator[_Batch[Tag]]:
+    def _started(self, groups: Iterable[tuple[Tag, Sequence[Picture]]], decoders: ThreadPool) -> Iterator[_Batch[Tag]]:
         stagings = itertools.cycle(self._staging() for _ in range(self._depth))
         for tag, pictures in groups:
             for first in range(0, len(pictures), self.batch):

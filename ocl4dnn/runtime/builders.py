@@ -57,7 +57,7 @@ class Background:
         self._keys, self._binaries = list(tasks), binaries
         self._owner, self._lock = os.getpid(), threading.Lock()
         self._builder: subprocess.Popen[bytes] | None = None
-        if _is_python():
+        if _is_python() and usable_cores() > 1:
             with contextlib.suppress(OSError):
                 self._results = tempfile.TemporaryFile()  # noqa: SIM115
                 self._builder = _start(list(tasks.values()), device, "", self._results)

@@ -13,7 +13,7 @@ from ocl4dnn.runtime import cache, hopper, internals, other_caches
 from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.process import keeping_signal_handlers
 from ocl4dnn.runtime.source import Source
-from ocl4dnn.runtime.threads import pools_take_work, thread_pool, usable_cores
+from ocl4dnn.runtime.threads import usable_cores
 
 if TYPE_CHECKING:
     from ocl4dnn.runtime.builders import Background
@@ -123,10 +123,9 @@ class Programs:
                 _show_progress(done, len(sources))
 
     def _build_in_threads(self, sources: list[Source]) -> Generator[None, None, None]:
-        if not pools_take_work():
-            yield from map(self._build, sources)
-            return
-        threads = thread_pool(min(len(sources), usable_cores(), _MOST_THREADS))
+        from ocl4dnn.runtime.pools import ThreadPool
+
+        threads = ThreadPool(min(len(sources), usable_cores(), _MOST_THREADS))
         try:
             yield from threads.map(self._build, sources)
         finally:

@@ -6,12 +6,16 @@ import math
 import os
 from collections import deque
 from queue import SimpleQueue
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ocl4dnn.runtime.internals import cl
 from ocl4dnn.runtime.memory import Array, upload
-from ocl4dnn.runtime.threads import pools_take_work, thread_pool, usable_cores
+from ocl4dnn.runtime.threads import usable_cores
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 _LEAST_SHARED_BYTES = 8 << 20
 _PIECE_BYTES = 1_300_000
@@ -20,7 +24,7 @@ _MOST_HELPERS = 4
 
 
 def is_worth_threads(target: Array, values: Array) -> bool:
-    can_share = target.nbytes >= _LEAST_SHARED_BYTES and usable_cores() > 1 and pools_take_work()
+    can_share = target.nbytes >= _LEAST_SHARED_BYTES and usable_cores() > 1
     return can_share and not np.may_share_memory(target, values)
 
 
@@ -97,8 +101,12 @@ def _threads() -> int:
     return min(_MOST_HELPERS, max(usable_cores() - 1, 1))
 
 
-_copiers = functools.cache(lambda: thread_pool(_threads()))
-"""Starting the threads takes as long as their work, so they stay."""
+@functools.cache
+def _copiers() -> "Executor":
+    """Starting the threads takes as long as their work, so they stay."""
+    from ocl4dnn.runtime.pools import ThreadPool  # slow to import, and a short script may never need it
+
+    return ThreadPool(_threads())
 
 
 if hasattr(os, "register_at_fork"):

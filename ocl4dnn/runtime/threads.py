@@ -2,14 +2,9 @@
 
 import contextlib
 import os
-import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from ocl4dnn.errors import Error
-
-if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
 
 _RUNTIMES_VARIABLES = ("DPCPP_CPU_NUM_CUS", "POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT", "LP_NUM_THREADS")
 _asked: int | None = None
@@ -19,17 +14,6 @@ _have_started = False
 def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, _limit() or cores)
-
-
-def pools_take_work() -> bool:
-    """Python's thread pools refuse all work once the main thread has ended, though other threads may run on."""
-    return threading.main_thread().is_alive()
-
-
-def thread_pool(count: int) -> "ThreadPoolExecutor":
-    from concurrent.futures import ThreadPoolExecutor  # slow to import, and a short script may never need it
-
-    return ThreadPoolExecutor(count, "ocl4dnn")
 
 
 def _limit() -> int | None:

@@ -65,6 +65,7 @@ def fresh_device(device, monkeypatch, tmp_path):
     """It has built nothing yet, and a plan of a few kernels is due in its third pass."""
     monkeypatch.setenv("OCL4DNN_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(compiled, "PLAIN_CPU_LAUNCHES", 10)
+    monkeypatch.setattr(builders, "usable_cores", lambda: 2)
     return Device(device.handle)
 
 
@@ -199,8 +200,9 @@ def test_a_builder_that_fails_is_tried_once_and_leaves_the_launches(fresh_device
     assert runs.read_text() == "x"
 
 
-def test_a_frozen_program_starts_no_builder(fresh_device, monkeypatch):
-    monkeypatch.setattr(sys, "frozen", True, raising=False)
+@pytest.mark.parametrize("change", [(sys, "frozen", True), (builders, "usable_cores", lambda: 1)])
+def test_a_frozen_program_or_one_with_a_single_core_starts_no_builder(fresh_device, monkeypatch, change):
+    monkeypatch.setattr(*change, raising=False)
     monkeypatch.setattr(builders, "_start", None)
     assert passes_until_built(seeded_net(SHAPE, SHORT, fresh_device), [random(*SHAPE)]) == [False]
 
@@ -208,7 +210,8 @@ def test_a_frozen_program_starts_no_builder(fresh_device, monkeypatch):
 def test_a_program_that_ends_before_its_builder_leaves_the_chain_to_its_next_run(tmp_path):
     script = """
 from ocl4dnn.net import executor_of
-from tests.executor.test_cpu_chains import SHAPE, SHORT, is_chained, seeded_net
+from tests.executor.test_cpu_chains import SHAPE, SHORT, builders, is_chained, seeded_net
+builders.usable_cores = lambda: 2
 net = seeded_net(SHAPE, SHORT, None)
 while net.forward() and not (is_chained(net) or executor_of(net).stream.device.programs.is_building()):
     pass

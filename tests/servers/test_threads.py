@@ -110,3 +110,21 @@ def work():
 threading.Thread(target=work).start()
 """
     assert output(start(script, {"OCL4DNN_CACHE": str(tmp_path)})) == "(3000, 16, 8, 8)\n"
+
+
+@pytest.mark.parametrize("first_call", ["", "predict()"], ids=["only afterwards", "also before"])
+def test_a_thread_that_outlives_the_main_one_decodes_pictures(first_call):
+    script = f"""
+from ocl4dnn.batch import Predictor
+
+def predict():
+    return Predictor("nets/shapes.prototxt", "nets/shapes.caffemodel")({{"path": ["nets/star.png"] * 3}})["prob"]
+
+def work():
+    threading.main_thread().join()
+    print(predict().shape, predict().max() > 0.9)
+
+{first_call}
+threading.Thread(target=work).start()
+"""
+    assert output(start(script)) == "(3, 6) True\n"
