@@ -3,7 +3,7 @@
 // it takes what the others have not begun. A worker therefore waits only for tasks that are running, and the chain
 // ends however few of the workers get a core.
 //
-// `counters` are zero before and after. Where the constants lie follows them: see `locate`.
+// The counters are zero before and after. Their buffer also holds the constants' addresses: see `locate`.
 // Constants: BUFFERS, and X86_LINUX, which is false only in a simulator.
 #include "common.h"
 
@@ -12,7 +12,7 @@ typedef struct {
 } Chained;
 
 #define kernel NOINLINE
-#define CARVE(type, name, count) local type *name  // only kernels for larger groups have such arrays
+#define CARVE(type, name, count) local type *name = 0  // only kernels that are never called here have such arrays
 #define get_global_id(axis) (size_t)chained.item.s##axis
 #define get_group_id get_global_id
 #define get_global_size(axis) (size_t)chained.grid.s##axis
@@ -97,7 +97,7 @@ __kernel __attribute__((__reqd_work_group_size__(1, 1, 1), __vec_type_hint__(flo
         if (done) atomic_add(FINISHED_TASKS, done);
     }
     set_float_mode(mode);
-    if (atomic_inc(FINISHED_WORKERS) == workers - 1)
+    if (atomic_inc(FINISHED_WORKERS) == workers - 1)  // the last to leave clears up
         for (int index = 0; index < 2 + workers; ++index) *COUNTER(index) = 0;
 }
 

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from ocl4dnn.engine.pieces import Piece
 
 PLAIN_CPU_LAUNCHES = 4000
-"""So many have cost about as much as loading a chain does."""
+"""A plan is chained after so many, whose overhead is about the time that loading a chain takes."""
 
 
 class CompiledOps:
@@ -111,8 +111,8 @@ class CompiledOps:
             if stream.is_eager or (is_due and not programs.is_building()):
                 try:
                     self._quicker[arriving] = self._quickened(arriving, waits=stream.is_eager or capabilities.is_gpu)
-                except NotBuilt:
-                    if not programs.is_building():
+                except NotBuilt as missing:
+                    if not missing.may_come:
                         self._quicker[arriving] = None
         return self._quicker.get(arriving) or self
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ocl4dnn.ops.base import Launch, Op
 from ocl4dnn.ops.tensor import ITEM_SIZES, Tensor
 from ocl4dnn.runtime.capabilities import Capabilities
+from ocl4dnn.runtime.programs import FLUSH_DENORMALS, ONE_BUILD
 from ocl4dnn.runtime.source import Source, specialise
 
 GROUP = 256
@@ -74,7 +75,8 @@ def _values_moved(op: Op) -> int:
 
 def can_call(launch: Launch, device: Capabilities) -> bool:
     if not device.is_gpu:
-        return math.prod(launch.group) == 1 and launch.source.file in CPU_FILES
+        has_known_options = {FLUSH_DENORMALS, ONE_BUILD}.issuperset(launch.source.options)
+        return math.prod(launch.group) == 1 and launch.source.file in CPU_FILES and has_known_options
     has_bytes = any(isinstance(item, Tensor) and ITEM_SIZES[item.dtype] == 1 for item in launch.arguments)
     fits = launch.group in ((GROUP,), (GROUP, 1))
     return fits and launch.source.file in GPU_FILES and not (launch.source.options or has_bytes)

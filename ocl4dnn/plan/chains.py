@@ -12,7 +12,7 @@ from ocl4dnn.ops.constant import Constant, Derived
 from ocl4dnn.ops.tensor import Storage, Tensor
 from ocl4dnn.plan.buffers import share_buffers
 
-RECORD_WORDS, _HEADER_WORDS = 128, 9
+_RECORD_WORDS, _HEADER_WORDS = 128, 9
 LINE_BYTES = 128
 """These are those of kernels/chain_table.h."""
 
@@ -29,7 +29,10 @@ def storages_of(launch: Launch) -> list[Storage]:
 
 
 def in_phases(links: Sequence[Link]) -> list[list[Launch]]:
-    """Each launch as early as what it reads allows. Those of one op keep their order."""
+    """Each launch as early as what it reads allows. Those of one op keep their order.
+
+    No other order is needed, since each element of a storage is written by one op alone.
+    """
     phases: list[list[Launch]] = []
     ready: dict[Storage, int] = {}
     previous, phase = None, 0
@@ -54,18 +57,26 @@ class Table:
         self.buffers = [Tensor(group[0], (), ()) for group in groups]
         self._places = {storage: index for index, group in enumerate(groups) for storage in group}
         self._constants = constants
-        self.callees: dict[Callee, int] = {}
-        self.words: list[int] = []
+        self._records: list[tuple[Callee, list[int]]] = []
 
-    def add(self, launch: Launch, header: Sequence[int]) -> None:
+    def add(self, launch: Launch, header: Sequence[int]) -> int:
+        """Gives the word at which its record begins."""
         arguments: list[int] = []
         callee = Callee(launch.source, launch.kernel, tuple(self._arguments(launch, arguments)))
-        record = [self.callees.setdefault(callee, len(self.callees)), *header, *arguments]
-        self.words += record + [0] * (RECORD_WORDS - len(record))
+        self._records.append((callee, [*header, *arguments]))
+        return (len(self._records) - 1) * _RECORD_WORDS
 
-    def tensor(self) -> Tensor:
-        content = np.array(self.words, np.int32).tobytes()
-        return Tensor.of(Derived((len(self.words),), np.frombuffer, (content, "int32"), "int32"))
+    @property
+    def callees(self) -> list[Callee]:
+        """They are sorted, so that sizes which use the same kernels in other places share a program."""
+        return sorted({callee for callee, _ in self._records})
+
+    def tensor(self, appendix: Sequence[int] = ()) -> Tensor:
+        records, callees = np.zeros((len(self._records), _RECORD_WORDS), np.int32), self.callees
+        for record, (callee, words) in zip(records, self._records, strict=True):
+            record[: 1 + len(words)] = callees.index(callee), *words
+        content = records.tobytes() + np.array(appendix, np.int32).tobytes()
+        return Tensor.of(Derived((len(content) // 4,), np.frombuffer, (content, "int32"), "int32"))
 
     def _arguments(self, launch: Launch, words: list[int]) -> Iterator[str]:
         """Add each argument to the words of a record, and give the expression that reads it."""
@@ -93,4 +104,4 @@ def fits_record(launch: Launch) -> bool:
     sizes = (
         2 if isinstance(item, Tensor) else len(item) if isinstance(item, tuple) else 1 for item in launch.arguments
     )
-    return sum(sizes) <= RECORD_WORDS - _HEADER_WORDS
+    return sum(sizes) <= _RECORD_WORDS - _HEADER_WORDS

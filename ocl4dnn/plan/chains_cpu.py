@@ -34,8 +34,8 @@ def chain_of(phases: Phases, seen_outside: Set[Storage], device: Capabilities) -
             tasks += count
         widest = max(widest, tasks - awaited)
     workers = min(device.chain_groups, widest)
-    defines = {"X86_LINUX": device.prefetch}
-    source = chain.program("chain_cpu.cl", list(table.callees), len(table.buffers), (ONE_BUILD,), defines)
+    defines = {"X86_LINUX": device.prefetch}  # of the CPUs with chains, only a simulator cannot prefetch
+    source = chain.program("chain_cpu.cl", table.callees, len(table.buffers), (ONE_BUILD,), defines)
     counters = Tensor.new(((_SHARED_COUNTERS + workers) * LINE_BYTES + len(constants) * _ADDRESS_BYTES,), "uint8")
     arguments: list[Argument] = [counters, table.tensor(), sum(map(len, phases)), *table.buffers]
     return Launch(source, "chain", arguments, (workers,), (1,))

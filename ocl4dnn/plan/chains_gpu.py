@@ -54,16 +54,15 @@ def chain_of(phases: Phases, seen_outside: Set[Storage], local_bytes: int, devic
     for number, phase in enumerate(phases):
         began = len(owners)
         for part, launch in enumerate(phase):
-            groups, place = math.prod(launch.grid) // chain.GROUP, len(table.words)
+            groups = math.prod(launch.grid) // chain.GROUP
             tasks = ceil_div(groups, ceil_div(groups, device.chain_groups))
             header = [number, awaited, len(owners), groups, launch.grid[0] // chain.GROUP, tasks]
-            table.add(launch, [*header, *constants.share_ahead(number, part, len(phase))])
+            place = table.add(launch, [*header, *constants.share_ahead(number, part, len(phase))])
             owners += [place] * tasks
         awaited = len(owners) - began
-    table.words += owners
     defines = {"PTX": device.ptx_level > 0, "LOCAL_BYTES": round_up(local_bytes + 4 * LINE_BYTES, 1024)}
-    source = chain.program("chain_gpu.cl", list(table.callees), len(table.buffers), (), defines)
+    source = chain.program("chain_gpu.cl", table.callees, len(table.buffers), (), defines)
     counters = Tensor.new((len(phases) + 1, LINE_BYTES // 4), "int32")
-    arguments: list[Argument] = [counters, table.tensor(), constants.tensor(), sum(map(len, phases)), len(owners)]
-    arguments += [len(phases), awaited, *table.buffers]
+    arguments: list[Argument] = [counters, table.tensor(owners), constants.tensor(), sum(map(len, phases))]
+    arguments += [len(owners), len(phases), awaited, *table.buffers]
     return Launch(source, "chain", arguments, (device.chain_groups * chain.GROUP,), (chain.GROUP,))

@@ -1,7 +1,7 @@
 """A builder's process. It imports neither this package nor PyOpenCL, which would take as long as two builds.
 
 It reads libraries, a device's names, tasks and a folder. It leaves each binary there, or an empty file for a refusal.
-Without a folder all tasks are its own, and it prints each binary as a pickle.
+Given a path in the cache for each task instead, it detaches itself and builds them all.
 """
 
 import contextlib
@@ -9,13 +9,14 @@ import ctypes
 import os
 import pickle
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import byref, c_char_p, c_size_t, c_uint, c_uint64, c_void_p
 
 _CPU = c_uint64(2)
 _NAME, _DRIVER_VERSION, _VERSION = 0x102B, 0x102D, 0x102F
 _BINARY_SIZES, _BINARIES = 0x1165, 0x1166
 _MOST_LISTED = 64
+_MOST_DETACHED_SECONDS = 120
 
 
 def claim(folder: str, index: int) -> bool:
@@ -65,20 +66,36 @@ def _build(api: ctypes.CDLL, context: c_void_p, text: str, options: str) -> byte
     return b"" if failure else binary.raw
 
 
-def _serve() -> None:
-    libraries, names, tasks, folder = pickle.load(sys.stdin.buffer)
+def _write(path: str, content: bytes) -> None:
+    with open(f"{path}.{os.getpid()}.draft", "wb") as file:
+        file.write(content)
+    os.replace(file.name, path)
+
+
+def _builder(libraries: Sequence[str], names: tuple[str, str, str]) -> Callable[[str, str], bytes]:
     api, device = next(_devices(libraries, names))
     api.clCreateContext.restype = api.clCreateProgramWithSource.restype = c_void_p
     context = c_void_p(api.clCreateContext(None, 1, byref(device), None, None, None))
-    for index, task in enumerate(tasks):
-        if not folder:
-            pickle.dump(_build(api, context, *task), sys.stdout.buffer)
-            sys.stdout.flush()
-        elif claim(folder, index):
-            path = result_path(folder, index)
-            with open(f"{path}.draft", "wb") as file:
-                file.write(_build(api, context, *task))
-            os.replace(file.name, path)
+    return lambda text, options: _build(api, context, text, options)
+
+
+def _serve() -> None:
+    libraries, names, tasks, place = pickle.load(sys.stdin.buffer)
+    if isinstance(place, str):
+        build = _builder(libraries, names)
+        for index, task in enumerate(tasks):
+            if claim(place, index):
+                _write(result_path(place, index), build(*task))
+    elif not os.fork():
+        import hashlib
+        import signal
+
+        os.setsid()
+        signal.alarm(_MOST_DETACHED_SECONDS)
+        build = _builder(libraries, names)
+        for task, path in zip(tasks, place, strict=True):
+            if binary := build(*task):
+                _write(path, hashlib.sha256(binary).digest() + binary)  # as cache.py does
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ The caller and the builders each take the next task that is free. They meet in a
 while PoCL compiles: PyOpenCL keeps the interpreter's lock meanwhile.
 """
 
-import atexit
 import contextlib
 import os
 import pickle
@@ -50,43 +49,31 @@ def shared_out(tasks: Sequence[Task], device: cl.Device) -> Generator[tuple[int,
 
 
 class Background:
-    """One builder that works while the caller goes on. What it makes goes into the cache and into `binaries`."""
+    """A builder that puts programs into the cache while the caller goes on.
 
-    def __init__(self, tasks: Mapping[str, Task], device: cl.Device, binaries: dict[str, bytes]) -> None:
-        """Both are by the programs' keys."""
-        self._keys, self._binaries = list(tasks), binaries
-        self._owner, self._lock = os.getpid(), threading.Lock()
-        self._builder: subprocess.Popen[bytes] | None = None
-        if _is_python() and usable_cores() > 1:
+    It is detached, so that it ends its work even if the caller ends first, and is no child that `os.wait` could find.
+    """
+
+    def __init__(self, tasks: Mapping[str, Task], device: cl.Device) -> None:
+        """The tasks are by their programs' keys."""
+        self._lock = threading.Lock()
+        self._pipe: int | None = None
+        """The builder holds its other end for as long as it lives."""
+        if _is_python() and usable_cores() > 1 and cache.is_writable():
+            paths = [str(cache.path_of(key)) for key in tasks]
             with contextlib.suppress(OSError):
-                self._results = tempfile.TemporaryFile()  # noqa: SIM115
-                self._builder = _start(list(tasks.values()), device, "", self._results)
-                atexit.register(self._finish)
+                self._pipe, far_end = os.pipe()
+                os.set_blocking(self._pipe, False)
+                with open(far_end, "wb") as stdout:
+                    _start(list(tasks.values()), device, paths, stdout).wait()
 
     def is_running(self) -> bool:
         with self._lock:
-            if self._builder and self._builder.poll() is not None:
-                self._builder = None
-                atexit.unregister(self._finish)
-                self._collect()
-            return bool(self._builder)
-
-    def _collect(self) -> None:
-        with self._results as file, contextlib.suppress(EOFError, pickle.UnpicklingError):  # it may have been killed
-            file.seek(0)
-            for key in self._keys:
-                if binary := pickle.load(file):
-                    self._binaries[key] = binary
-                    cache.store_binary(key, binary)
-
-    def _finish(self) -> None:
-        """A program that always ends sooner than the builder would otherwise start it again in every run."""
-        if (builder := self._builder) and self._owner == os.getpid():
-            with contextlib.suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
-                builder.wait(_PATIENCE_SECONDS)
-            builder.kill()
-            builder.wait()
-            self.is_running()
+            with contextlib.suppress(BlockingIOError):
+                if self._pipe is not None and not os.read(self._pipe, 1 << 16):
+                    os.close(self._pipe)
+                    self._pipe = None
+            return self._pipe is not None
 
 
 def _is_python() -> bool:
@@ -95,14 +82,14 @@ def _is_python() -> bool:
 
 
 def _start(
-    tasks: Sequence[Task], device: cl.Device, folder: str, results: IO[bytes] | int = subprocess.DEVNULL
+    tasks: Sequence[Task], device: cl.Device, place: str | list[str], stdout: IO[bytes] | int = subprocess.DEVNULL
 ) -> "subprocess.Popen[bytes]":
     libraries = [library for library in (listed_runtime(), *loader_libraries()) if library]
     with tempfile.TemporaryFile() as file:
-        pickle.dump((libraries, (device.name, device.driver_version, device.version), tasks, folder), file)
+        pickle.dump((libraries, (device.name, device.driver_version, device.version), tasks, place), file)
         file.seek(0)
         command = [sys.executable, "-I", "-S", "-B", builder_script.__file__]
-        return subprocess.Popen(command, stdin=file, stdout=results, stderr=subprocess.DEVNULL)
+        return subprocess.Popen(command, stdin=file, stdout=stdout, stderr=subprocess.DEVNULL)
 
 
 def _awaited(path: str, builders: "list[subprocess.Popen[bytes]]") -> bytes | None:

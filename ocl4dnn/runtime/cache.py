@@ -23,13 +23,20 @@ def cache_folder() -> Path:
     return Path(platformdirs.user_cache_dir("ocl4dnn"))
 
 
-def _path(key: str) -> Path:
+def path_of(key: str) -> Path:
     return cache_folder() / "programs-1" / hashlib.sha256(key.encode()).hexdigest()
+
+
+def is_writable() -> bool:
+    folder = path_of("").parent
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return os.access(folder, os.W_OK | os.X_OK)
 
 
 def load_binary(key: str) -> bytes | None:
     try:
-        content = _path(key).read_bytes()
+        content = path_of(key).read_bytes()
     except OSError:
         return None
     # Drivers crash on a damaged binary, so one is never handed over unchecked.
@@ -38,7 +45,7 @@ def load_binary(key: str) -> bytes | None:
 
 
 def store_binary(key: str, binary: bytes) -> None:
-    path = _path(key)
+    path = path_of(key)
     with contextlib.suppress(OSError, Error):
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(path) as file:

@@ -59,9 +59,8 @@ class Device:
             tested is not None and device.driver_version.startswith(tested) and platform.machine() == "x86_64"
         )
         """On any other device each program must prove itself first: see engine/proofs.py."""
-        if (
-            self.is_trusted and own.prefetch and sys.platform == "linux"
-        ):  # a chain has no proof, and makes a system call
+        # A CPU's chain has no such proof, and holds assembly. What is trusted and can prefetch is a real x86 processor.
+        if self.is_trusted and own.prefetch and sys.platform == "linux":
             self.capabilities = dataclasses.replace(own, chain_groups=own.compute_units)
         self.verdicts: dict[str, bool] = {}
         self._warned_of: set[str] = set()

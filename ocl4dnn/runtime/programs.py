@@ -35,6 +35,10 @@ class BuildFailure(Error):
 class NotBuilt(Exception):
     """A program is in no cache, and the caller would not wait for it."""
 
+    def __init__(self, *, may_come: bool) -> None:
+        self.may_come = may_come
+        """Whether to ask again once `Programs.is_building` is false."""
+
 
 class Programs:
     def __init__(self, context: cl.Context, device: cl.Device, fingerprint: str) -> None:
@@ -47,8 +51,6 @@ class Programs:
         self._lock = threading.Lock()
         self._background: Background | None = None
         self._handed_over: set[Source] = set()
-        self._handed_back: dict[str, bytes] = {}
-        """Binaries by their keys, since the cache may be read-only."""
         self.built = 0
         """How many programs were compiled from source, not found in a cache."""
 
@@ -86,7 +88,7 @@ class Programs:
             if untried := [source for source in wanted if source not in self._refused]:
                 with keeping_signal_handlers():
                     # Reading a file between two loads would hand the interpreter to the other thread too early.
-                    for source, binary in [(source, self._stored(self.key(source))) for source in untried]:
+                    for source, binary in [(source, cache.load_binary(self.key(source))) for source in untried]:
                         if self._load(source, binary):
                             on_load(source)
                     if missing := [source for source in untried if source not in self._loaded]:
@@ -105,11 +107,12 @@ class Programs:
     def _hand_over(self, sources: list[Source]) -> None:
         from ocl4dnn.runtime.builders import Background
 
-        if not (self._handed_over.issuperset(sources) or self.is_building()):
+        if not (is_busy := self.is_building()) and not self._handed_over.issuperset(sources):
             self._handed_over.update(sources)
             tasks = dict(zip(map(self.key, sources), self._tasks(sources), strict=True))
-            self._background = Background(tasks, self._device, self._handed_back)
-        raise NotBuilt
+            self._background = Background(tasks, self._device)
+            is_busy = True
+        raise NotBuilt(may_come=is_busy)
 
     def _tasks(self, sources: list[Source]) -> list[tuple[str, str]]:
         return [(source.text(), self._options(source, fresh=True)) for source in sources]
@@ -145,9 +148,6 @@ class Programs:
 
     def key(self, source: Source) -> str:
         return _key(self._fingerprint, source)
-
-    def _stored(self, key: str) -> bytes | None:
-        return self._handed_back.pop(key, None) or cache.load_binary(key)
 
     def _load(self, source: Source, binary: bytes | None) -> bool:
         if not binary:

@@ -1,7 +1,10 @@
 """A CPU runs a plan that keeps coming back as one launch, with the same bits. No pass waits for its compiler."""
 
+import os
 import sys
 import threading
+import time
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -10,7 +13,7 @@ import pytest
 from ocl4dnn.engine import compiled
 from ocl4dnn.net import executor_of
 from ocl4dnn.ops import chain
-from ocl4dnn.runtime import builder_script, builders
+from ocl4dnn.runtime import builder_script, builders, cache
 from ocl4dnn.runtime.device import Device
 from ocl4dnn.runtime.discovery import open_device
 from tests.executor.test_quicker_forms import BRANCHES, SHORT, launched, layer, seeded_net
@@ -164,6 +167,13 @@ def test_long_layers_get_no_chain(device):
     assert not is_chained(net)
 
 
+def wait_until(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
 def passes_until_built(net, inputs):
     """Gives whether each of the last passes was chained."""
     wanted, programs = [net.forward(data=x)["c"].copy() for x in inputs], executor_of(net).stream.device.programs
@@ -172,8 +182,7 @@ def passes_until_built(net, inputs):
         for x, want in list(zip(inputs, wanted, strict=True)) * 3:
             np.testing.assert_array_equal(net.forward(data=x)["c"], want)
             chained.append(is_chained(net))
-        if programs.is_building():
-            programs._background._builder.wait(300)
+        wait_until(lambda: not programs.is_building())
     assert programs.built == built and not chained[0]
     return chained[-len(inputs) :]
 
@@ -185,39 +194,53 @@ def test_another_process_builds_the_chains_of_sizes_that_take_turns_once(fresh_d
     assert passes_until_built(seeded_net(SHAPE, SHORT, Device(fresh_device.handle)), inputs) == [True, True]
 
 
-def test_a_chain_needs_no_cache(fresh_device, tmp_path):
-    (tmp_path / "cache").write_text("not a folder")
-    assert passes_until_built(seeded_net(SHAPE, SHORT, fresh_device), [random(*SHAPE)]) == [True]
-
-
-@pytest.mark.parametrize("fate", ["os._exit(1)", "print('no pickle')", "pickle.dump(b'', sys.stdout.buffer)"])
-def test_a_builder_that_fails_is_tried_once_and_leaves_the_launches(fresh_device, monkeypatch, tmp_path, fate):
-    net, script, runs = seeded_net(SHAPE, SHORT, fresh_device), tmp_path / "builder.py", tmp_path / "runs"
-    net.forward()
-    script.write_text(f"import os, pickle, sys, time\nopen({str(runs)!r}, 'a').write('x')\ntime.sleep(0.1)\n{fate}")
+def use_builder(monkeypatch, tmp_path, code):
+    """A builder that runs this code in place of the compiler. Gives a file that has a letter for each of its runs."""
+    script, runs = tmp_path / "builder.py", tmp_path / "runs"
+    stand_in = f"def _build(*_):\n    open({str(runs)!r}, 'a').write('x')\n    {code}\n\ndef _unused("
+    script.write_text(Path(builder_script.__file__).read_text().replace("def _build(", stand_in))
     monkeypatch.setattr(builder_script, "__file__", str(script))
+    return runs
+
+
+@pytest.mark.parametrize("fate", ["os._exit(1)", "print('Iteration 1', flush=True)", "return b'no binary'"])
+def test_a_builder_that_fails_is_tried_once_and_leaves_the_launches(fresh_device, monkeypatch, tmp_path, fate):
+    net = seeded_net(SHAPE, SHORT, fresh_device)
+    net.forward()
+    runs = use_builder(monkeypatch, tmp_path, fate)
     assert passes_until_built(net, [random(*SHAPE)]) == [False]
     assert runs.read_text() == "x"
 
 
-@pytest.mark.parametrize("change", [(sys, "frozen", True), (builders, "usable_cores", lambda: 1)])
-def test_a_frozen_program_or_one_with_a_single_core_starts_no_builder(fresh_device, monkeypatch, change):
+@pytest.mark.parametrize(
+    "change",
+    [(sys, "frozen", True), (builders, "usable_cores", lambda: 1), (cache, "cache_folder", lambda: Path(os.devnull))],
+    ids=["frozen", "one core", "no cache"],
+)
+def test_some_programs_start_no_builder(fresh_device, monkeypatch, change):
+    net = seeded_net(SHAPE, SHORT, fresh_device)
+    net.forward()
     monkeypatch.setattr(*change, raising=False)
     monkeypatch.setattr(builders, "_start", None)
-    assert passes_until_built(seeded_net(SHAPE, SHORT, fresh_device), [random(*SHAPE)]) == [False]
+    assert passes_until_built(net, [random(*SHAPE)]) == [False]
 
 
-def test_a_program_that_ends_before_its_builder_leaves_the_chain_to_its_next_run(tmp_path):
+def test_a_builder_is_no_child_and_leaves_the_chain_to_the_next_run_of_a_program_that_is_killed(tmp_path):
     script = """
+import contextlib
 from ocl4dnn.net import executor_of
-from tests.executor.test_cpu_chains import SHAPE, SHORT, builders, is_chained, seeded_net
+from tests.executor.test_cpu_chains import SHAPE, SHORT, builders, cache, is_chained, seeded_net
 builders.usable_cores = lambda: 2
 net = seeded_net(SHAPE, SHORT, None)
-while net.forward() and not (is_chained(net) or executor_of(net).stream.device.programs.is_building()):
+programs = executor_of(net).stream.device.programs
+while net.forward() and not (is_chained(net) or programs._handed_over):
     pass
-if not os.fork():
-    sys.exit()  # which must leave the builder alone
-os.wait()
-print(is_chained(net))
+with contextlib.suppress(ChildProcessError):
+    print("it has a child", os.wait())
+print(*(cache.path_of(programs.key(source)) for source in programs._handed_over), flush=True)
+os._exit(0)
 """
-    assert [output(start(script, {"OCL4DNN_CACHE": str(tmp_path)})).strip() for _ in range(2)] == ["False", "True"]
+    entry = Path(output(start(script, {"OCL4DNN_CACHE": str(tmp_path)})).strip())
+    assert tmp_path in entry.parents
+    wait_until(entry.exists)
+    assert output(start(script, {"OCL4DNN_CACHE": str(tmp_path)})) == "\n"
