@@ -1,6 +1,7 @@
 """The contestants of the CPU benchmark. Each runs in a process of its own, from host arrays to host arrays."""
 
 import os
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,12 +22,14 @@ class Files:
     output_layers: list[str]
 
 
-def _ocl4dnn(files: Files, device: str = "cpu") -> Forward:
+def _ocl4dnn(files: Files, device: str = "cpu", chained: bool = True) -> Forward:
     import ocl4dnn
+    from ocl4dnn.engine import compiled
     from ocl4dnn.net import executor_of
 
     net = ocl4dnn.Net(files.prototxt, files.weights, device=device)
-    executor_of(net).stream.is_eager = True  # or a chain would be built meanwhile, on a peer's time
+    executor_of(net).stream.is_eager = chained  # or a chain would be built meanwhile, on a peer's time
+    compiled.PLAIN_CPU_LAUNCHES = sys.maxsize
     return lambda inputs: list(net.forward(files.outputs, **inputs).values())
 
 
@@ -62,6 +65,7 @@ def _onnxruntime(files: Files) -> Forward:
 
 CONTESTANTS: dict[str, Callable[[Files], Forward]] = {
     "ocl4dnn": _ocl4dnn,
+    "Unchained": lambda files: _ocl4dnn(files, chained=False),
     "PoCL": lambda files: _ocl4dnn(files, "pocl"),
     "OpenCV": _opencv,
     "OpenVINO": _openvino,

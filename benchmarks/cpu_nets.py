@@ -154,7 +154,7 @@ def main() -> None:
         peaks.append(peak_rates(open_device("cpu"))[1])  # a single reading may find a core taken
     print(f"\nFMA peak: {max(peaks) / 1e9:.0f} GFLOP/s")
     complete = results.keys() >= set(HEADLINE)
-    for ours in [name for name in ("ocl4dnn", "PoCL") if complete and name in options.contestants]:
+    for ours in [name for name in ("ocl4dnn", "Unchained", "PoCL") if complete and name in options.contestants]:
         means = np.exp(np.log([speedups(results[name], ours) for name in HEADLINE]).mean(axis=0))
         print(f"\n{ours}, geometric mean of {', '.join(HEADLINE)}: {means[0]:.2f}x OpenCV, {means[1]:.2f}x the faster")
     if options.plot:

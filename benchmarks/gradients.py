@@ -17,6 +17,7 @@ import torch
 
 from benchmarks.cases import SHARED_CASES, Case, find_case, load_case
 from benchmarks.torch_graph import folded_nodes, to_torch
+from ocl4dnn.net import executor_of
 
 UNDER_CAFFE = """
 import sys, time, caffe, numpy as np
@@ -63,6 +64,7 @@ def in_torch(case: Case, data: Any, top_diff: Any, device: str, layout: Any) -> 
 def race(case: Case, options: argparse.Namespace) -> dict[str, float]:
     net, ((source, data),) = case.net, case.inputs.items()
     data = data[:1]
+    executor_of(net).stream.is_eager = True  # or chains would be built meanwhile
     scores = net.forward(**{source: data})[net.outputs[0]]
     top_diff = (scores == scores.max()).astype(np.float32)
 
