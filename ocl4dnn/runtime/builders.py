@@ -69,7 +69,7 @@ class Background:
 
     def is_running(self) -> bool:
         with self._lock:
-            with contextlib.suppress(BlockingIOError):
+            with contextlib.suppress(OSError):  # there is nothing to read yet
                 if self._pipe is not None and not os.read(self._pipe, 1 << 16):
                     os.close(self._pipe)
                     self._pipe = None

@@ -93,7 +93,8 @@ def two_inputs(shape=SHAPE):
 
 
 def test_every_kernel_that_a_chain_can_call_keeps_its_bits(device):
-    device = device.posing_as(vector_width=16, vector_registers=32)  # the choice of kernels depends on them
+    # The choice of kernels depends on these.
+    device = device.posing_as(vector_width=16, vector_registers=32, first_cache=49152, compute_units=2)
     nets = [seeded_net(SHAPE, text, device) for text in (BRANCHES, FEATURES, RESHUFFLED, DETECTOR)]
     files = set().union(*(check_chain(net, two_inputs()) for net in nets))
     assert files == chain.CPU_FILES - GRADIENT_FILES
